@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from helpers import checks
+from helpers.columns import require_columns
 from helpers.dose import double_ml, unit_effects
-from helpers.encoding import as_numbers, kind_of, require_columns
-from helpers.evaluation import Estimate, average_effect
-from helpers.experiment import Experiment
+from helpers.estimate import Estimate
+from helpers.evaluation import average_effect
+from helpers.experiment import Experiment, roles
+from helpers.experiment.features import FeatureCheck
+from helpers.experiment.values import as_numbers, as_pandas, kind_of
 
 MIN_ROWS = 100
 SWEEP: Mapping[str, Sequence[float]] = {
@@ -81,6 +83,7 @@ def audit(
     """
     from sklearn.base import clone
 
+    table = as_pandas(table)
     names = [features] if isinstance(features, str) else list(features)
     inputs, values = _read(table, treatment, outcome, names, step, trust)
     template, order = _template(model, list(inputs), values, sweep, seed)
@@ -90,7 +93,7 @@ def audit(
         experiment = Experiment.from_frame(
             table, treatment=treatment, outcome=outcome, features=names, trust=trust
         )
-        reference = average_effect(experiment, extrapolate=extrapolate, seed=seed)
+        reference: Estimate = average_effect(experiment, extrapolate=extrapolate, seed=seed)
     else:
         _, reference, unexplained = double_ml(inputs, values, name, step, top, seed=seed)
         if unexplained < 0.01 and not extrapolate:
@@ -134,14 +137,14 @@ def _read(
     trust: Sequence[str],
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The model's inputs, with their gaps and categories kept for XGBoost, and the outcome."""
-    checks.require_distinct_roles(
+    roles.require_distinct_roles(
         {"the treatment": [treatment], "the outcome": [outcome], "a feature": names}
     )
     require_columns(table, [treatment, outcome, *names])
     if len(table) < MIN_ROWS or not names:
         raise ValueError(f"An audit needs at least {MIN_ROWS} rows and one feature.")
     for role, name in {"treatment": treatment, "outcome": outcome}.items():
-        checks.require_complete(table[name], role)
+        roles.require_complete(table[name], role)
         if kind_of(table[name]) != "number" or table[name].nunique() < 2:
             raise ValueError(
                 f"The {role} column {name!r} must hold numbers that vary, but has "
@@ -154,9 +157,10 @@ def _read(
         raise ValueError(f"step must be above 0 and at most {np.ptp(doses):g}, not {step!r}.")
     if step is not None and np.isin(doses, (0, 1)).all():
         raise ValueError(f"{treatment!r} is 0/1, so its effect needs no step. Leave step= out.")
+    check = FeatureCheck(1 * (doses > doses.mean()), values, unit_count=len(table))
     for name in names:
         if name not in trust:
-            checks.check_feature(table[name], 1 * (doses > doses.mean()), values, len(table))
+            check.require_usable(table[name])
     columns = {
         str(name): column.astype("category")
         if kind_of(column) == "category"

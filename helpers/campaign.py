@@ -1,6 +1,7 @@
 """The whole path from a campaign's table to a target list. It computes, and shows nothing."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,13 +10,22 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from helpers import checks
-from helpers.encoding import as_numbers, encode, find_columns, kind_of, read_labels
-from helpers.evaluation import Z, evaluate, group_effects, mean_estimate
-from helpers.experiment import Experiment, by_arm
-from helpers.learners import Learners, fit_learners
-from helpers.nuisance import Nuisances, doubly_robust_scores
-from helpers.policy import POWER, Costs, Verdict, arm_effects, judge_targeting, recommend
+from helpers import archive
+from helpers.columns import find_columns
+from helpers.estimate import POWER, Z
+from helpers.evaluation import arm_average, evaluate, group_effects
+from helpers.experiment import Experiment, roles
+from helpers.experiment.encoding import encode
+from helpers.experiment.values import as_pandas, by_arm, kind_of
+from helpers.learners import EffectModel, Learners, fit_learners
+from helpers.nuisance.recipe import Recipe
+from helpers.nuisance.scores import Scores, checked_scores
+from helpers.policy import Costs, Verdict, arm_effects, judge_targeting, recommend
+from helpers.segments import Segments
+
+FALSE_IMBALANCE = 0.01  # the chance that a randomised campaign has a feature called unbalanced
+SMALLEST_SEGMENT = 0.03  # of the rows: a smaller group's effect is mostly noise
+DRIVER_COLUMNS = ["arm", "feature", "share", "highest", "lowest", "gap", "gap_low", "gap_high"]
 
 
 def analyse_campaign(
@@ -24,6 +34,9 @@ def analyse_campaign(
     value: float = 1.0,
     costs: Costs = 0.0,
     budget: float | None = None,
+    model: Any = None,
+    effect_model: Any = None,
+    propensity_model: Any = None,
     extrapolate: bool = False,
     seed: int = 0,
     **columns: Any,
@@ -33,35 +46,71 @@ def analyse_campaign(
     `columns` go to `Experiment.from_frame`, whose `unit` is also the id in the target list.
     `value` is the money that a unit of outcome brings, `costs` the cost of treating one customer
     (a number, or a dict by arm), and `budget` the most to spend per customer on the list.
+    The three models go to `fit_learners`. They make the list; the default always judges it.
     """
+    table, unit = as_pandas(table), columns.get("unit")
     experiment = Experiment.from_frame(table, **columns)
     control, *treated = experiment.arms
     if isinstance(costs, Mapping):
         costs = by_arm(costs, experiment.arms, "costs")
     terms: dict[str, Any] = {"value": value, "costs": costs, "budget": budget, "seed": seed}
-    recommend(pd.DataFrame(0.0, [0], treated), control=control, **terms)  # refuses before a fit
+    models = {"model": model, "effect_model": effect_model, "propensity_model": propensity_model}
+    # Bad terms and models are refused now, before anything is fitted.
+    recommend(pd.DataFrame(0.0, [0], treated), control=control, **terms)
+    Recipe.choose(experiment, ["T"], **models)
     options = {"extrapolate": extrapolate, "seed": seed}
-    return Campaign(
-        experiment, _ids(table, columns.get("unit")), columns.get("unit"), terms, options
-    )
+    return Campaign(experiment, _ids(table, unit), unit, terms, options, models)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Targeting:
+    """What a saved campaign is: all that makes a list for new customers, and none of its rows."""
+
+    control: Any
+    models: dict[Any, EffectModel]
+    averages: dict[Any, float] | None  # to go by, unless targeting was shown to help
+    terms: dict[str, Any]
+    unit: str | None
+
+    def __repr__(self) -> str:
+        return f"Targeting({', '.join(map(repr, self.models))} against {self.control!r})"
+
+    def targets(self, new: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Each new customer's id, effects and `recommended_arm`, as the campaign would give."""
+        if new is None:
+            raise ValueError("A saved campaign has no customers of its own. Pass a table of them.")
+        new = as_pandas(new)
+        effects = {
+            arm: model.predict(new)["stack"].to_numpy() for arm, model in self.models.items()
+        }
+        return self.listed(pd.DataFrame(effects), _ids(new, self.unit))
+
+    def listed(self, effects: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
+        effects = effects.groupby(ids.to_numpy(), sort=False).mean()
+        basis = effects if self.averages is None else pd.DataFrame(self.averages, effects.index)
+        policy = recommend(basis, control=self.control, **self.terms)
+        listed = effects.add_prefix("effect_").assign(recommended_arm=policy)
+        return listed.rename_axis(ids.name).reset_index()
 
 
 @dataclass(eq=False, repr=False)
 class Campaign:
     """Models are fitted to half the rows and judged on the rest, then refitted for the list."""
 
-    experiment: Experiment
-    ids: pd.Series
+    experiment: Experiment  # the checked rows
+    ids: pd.Series  # each row's id
     unit: str | None
-    terms: dict[str, Any]
-    options: dict[str, Any]
+    terms: dict[str, Any]  # `value`, `costs`, `budget` and `seed`, as a dict
+    options: dict[str, Any]  # `extrapolate` and `seed`, as a dict
+    models: dict[str, Any]
 
     @cached_property
     def arms(self) -> pd.DataFrame:
         """Each arm's rows and mean outcome, and the 1st and 99th percentiles of its chance."""
         data = self.experiment
         table = pd.Series(data.outcome).groupby(data.arm).agg(rows="size", outcome="mean")
-        table[["chance_low", "chance_high"]] = np.quantile(self._all.propensity, [0.01, 0.99], 0).T
+        chances = Scores.of(data, self.options["seed"]).chances
+        table[["chance_low", "chance_high"]] = np.quantile(chances, [0.01, 0.99], axis=0).T
         return table.set_axis(list(data.arms))
 
     @cached_property
@@ -70,37 +119,29 @@ class Campaign:
 
         `imbalance` is the most by which two arms differ in their share of one group of its values.
         """
-        data, rows = self.experiment, {}
-        once = data.one_row_per_unit()
-        for name, column in data.features.items():
-            (codes, labels), arms = _groups(column), len(data.arms)
-            counts = np.bincount((codes * arms + data.arm)[once], minlength=len(labels) * arms)
-            counts = counts.reshape(-1, arms)
-            counts = counts[np.ix_(counts.any(axis=1), counts.any(axis=0))]
-            due = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-            freedom = max((len(counts) - 1) * (arms - 1), 1)
-            chance = special.chdtrc(freedom, ((counts - due) ** 2 / due).sum())
-            rows[name] = {
-                "kind": kind_of(column),
-                "missing": column.isna().mean(),
-                "imbalance": np.ptp(counts / counts.sum(axis=0), axis=1).max(),
-                "balanced": chance > 0.01 / data.features.shape[1],
-            }
-        return pd.DataFrame.from_dict(rows, orient="index")
+        experiment, rows = self.experiment, {}
+        draws = experiment.draws()
+        for name, column in experiment.features.items():
+            imbalance, p_value = Segments.of(column).balance(experiment.arm, draws)
+            is_balanced = p_value > FALSE_IMBALANCE / experiment.features.shape[1]
+            rows[name] = [kind_of(column), column.isna().mean(), imbalance, is_balanced]
+        types = {"kind": str, "missing": float, "imbalance": float, "balanced": bool}
+        return pd.DataFrame.from_dict(rows, orient="index", columns=list(types)).astype(types)
 
     @cached_property
     def averages(self) -> pd.DataFrame:
-        """Each arm's average effect on all rows, and the smallest `detectable` with 80% power."""
-        if self._all.overlap_problem and not self.options["extrapolate"]:
-            uneven = self.features.query("not balanced").imbalance.nlargest(3).index.tolist()
-            raise ValueError(
-                f"{self._all.overlap_problem} The arms differ most in {uneven}. Leave out a "
-                "feature that was measured after treatment, or keep only the kinds of row that "
-                "could have been in any arm. To let the models guess, pass extrapolate=True."
-            )
-        effects = [mean_estimate(each, self.experiment.unit) for each in self._all.scores.T]
-        rows = [each.columns("effect") | {"detectable": (Z + POWER) * each.se} for each in effects]
-        return pd.DataFrame(rows, index=list(self.experiment.arms[1:]))
+        """Each arm's average effect on all rows, and the smallest `detectable` with 80% power.
+
+        `largest_share` of its variance comes from the five most extreme customers.
+        """
+        scores, rows = checked_scores(self.experiment, **self.options), {}
+        for code, arm in enumerate(self.experiment.arms[1:], start=1):
+            effect = arm_average(scores, code, self.options["extrapolate"])
+            rows[arm] = effect.columns("effect") | {
+                "detectable": (Z + POWER) * effect.se,
+                "largest_share": effect.largest_share,
+            }
+        return pd.DataFrame.from_dict(rows, orient="index")
 
     @cached_property
     def heterogeneity(self) -> pd.DataFrame:
@@ -127,26 +168,14 @@ class Campaign:
         `share` of the predictions' variance lies between groups of the feature's values. `gap` is
         the measured effect in the group predicted `highest` less that in the `lowest`.
         """
-        test, effects = self.held_out
-        scores, rows = doubly_robust_scores(test, **self.options), []
-        for name, column in test.features.items() if self.heterogeneity.varies.any() else ():
-            codes, labels = _groups(column)
-            sizes = np.bincount(codes, minlength=len(labels))
-            large = np.flatnonzero(sizes >= 0.03 * len(test))
-            for place in np.flatnonzero(self.heterogeneity.varies) if len(large) > 1 else ():
-                predicted = effects.iloc[:, place].to_numpy()
-                means = np.bincount(codes, predicted, len(labels)) / sizes.clip(1)
-                low, *_, high = large[np.argsort(means[large])]
-                weight = ((codes == high) / sizes[high] - (codes == low) / sizes[low]) * len(test)
-                centres = np.bincount(codes, scores[:, place], len(labels)) / sizes.clip(1)
-                terms = weight * (scores[:, place] - centres[codes]) + centres[high] - centres[low]
-                rows.append(
-                    [test.arms[place + 1], name, means[codes].var() / predicted.var()]
-                    + [labels[high], labels[low]]
-                    + list(mean_estimate(terms, test.unit).columns("gap").values())
-                )
-        names = ["arm", "feature", "share", "highest", "lowest", "gap", "gap_low", "gap_high"]
-        return pd.DataFrame(rows, columns=names).sort_values("share", ascending=False)
+        test, _ = self.held_out
+        varying = self.heterogeneity.index[self.heterogeneity.varies]
+        rows = []
+        for name, column in test.features.items() if len(varying) else ():
+            segments = Segments.of(column)
+            if (segments.sizes >= SMALLEST_SEGMENT * len(test)).sum() > 1:
+                rows += [{"feature": name} | self._driver(segments, arm) for arm in varying]
+        return pd.DataFrame(rows, columns=DRIVER_COLUMNS).sort_values("share", ascending=False)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -165,20 +194,37 @@ class Campaign:
 
         Unless the verdict is that targeting helps, the arms go by the average effects alone.
         """
-        ids = self.ids
         if new is not None:
-            encode(new.head(0), self.experiment.encoding)  # names a missing column before a fit
-            ids = _ids(new, self.unit)
-        helps = self.verdict.helps
-        effects = arm_effects(self._refitted, new).groupby(ids.to_numpy(), sort=False).mean()
-        basis = effects if helps else effects * 0 + self.averages.effect
-        policy = recommend(basis, control=self.experiment.arms[0], **self.terms)
-        listed = effects.add_prefix("effect_").assign(recommended_arm=policy)
-        return listed.rename_axis(ids.name).reset_index()
+            # A missing column is named before anything is fitted.
+            encode(as_pandas(new).head(0), self.experiment.encoding)
+            return self._targeting.targets(new)
+        return self._targeting.listed(arm_effects(self._refitted), self.ids)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write what makes the list to a .zip file. Then use `load(path).targets(new)`."""
+        archive.write(self._targeting, path)
 
     @cached_property
-    def _all(self) -> Nuisances:
-        return Nuisances.for_scores(self.experiment, self.options["seed"])
+    def _targeting(self) -> Targeting:
+        averages = None if self.verdict.helps else self.averages.effect.to_dict()
+        models = {arm: learners.model for arm, learners in self._refitted.items()}
+        return Targeting(self.experiment.arms[0], models, averages, self.terms, self.unit)
+
+    def _driver(self, segments: Segments, arm: Any) -> dict[str, Any]:
+        test, effects = self.held_out
+        predicted = effects[arm].to_numpy()
+        means = segments.means(predicted)
+        large = np.flatnonzero(segments.sizes >= SMALLEST_SEGMENT * len(test))
+        lowest, *_, highest = large[np.argsort(means[large])]
+
+        scores = checked_scores(test, **self.options).values[:, test.arms.index(arm) - 1]
+        gap = segments.difference(scores, highest, lowest, test.unit)
+        return {
+            "arm": arm,
+            "share": means[segments.codes].var() / predicted.var(),
+            "highest": segments.labels[highest],
+            "lowest": segments.labels[lowest],
+        } | gap.columns("gap")
 
     @cached_property
     def _pairs(self) -> dict[Any, tuple[Experiment, pd.Series]]:
@@ -193,7 +239,7 @@ class Campaign:
         return self._fit(self.experiment)
 
     def _fit(self, data: Experiment) -> dict[Any, Learners]:
-        settings = {"learners": ["stack"], "seed": self.options["seed"]}
+        settings = {"learners": ["stack"], "seed": self.options["seed"], **self.models}
         return {arm: fit_learners(data.contrast(arm), **settings) for arm in data.arms[1:]}
 
 
@@ -201,29 +247,5 @@ def _ids(table: pd.DataFrame, unit: str | None) -> pd.Series:
     if unit is None:
         return pd.Series(np.arange(len(table)) + 1, name="row")
     column = table[find_columns(table, [unit])[0]]
-    checks.require_complete(column, "id")
+    roles.require_complete(column, "id")
     return column.copy()
-
-
-def _groups(column: pd.Series) -> tuple[np.ndarray, Sequence[str]]:
-    """Each row's group and the groups' names: fifths, or the commonest categories, and gaps."""
-    if kind_of(column) == "category":
-        codes, levels = read_labels(column)
-        order = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")
-        labels = [*(str(levels[code]) for code in order[:10]), "any other"]
-        codes = np.append(np.argsort(order).clip(max=len(labels) - 1), -1)[codes]
-    else:
-        values = as_numbers(column)
-        present = values[~np.isnan(values)]
-        shares = np.linspace(0.2, 1, 5)
-        tops = np.unique(np.quantile(present, shares, method="lower")) if len(present) else present
-        codes = np.where(np.isnan(values), -1, np.searchsorted(tops, values))
-        spans = pd.Series(values).groupby(codes).agg(["min", "max"]).drop(-1, errors="ignore")
-        if kind_of(column) == "date":
-            spans = spans.map(lambda days: str(np.datetime64(int(days // 1), "D")))
-        else:
-            spans = spans.map(
-                lambda number: f"{number:.0f}" if abs(number) >= 100 else f"{number:.3g}"
-            )
-        labels = [low if low == high else f"{low} to {high}" for low, high in spans.to_numpy()]
-    return np.where(codes < 0, len(labels), codes), [*labels, "missing"]

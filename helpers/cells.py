@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from helpers.checks import DATE, GAPS, ID_NAME
+from helpers.columns import DATE, GAPS, ID_NAME
 
 TEXT = pd.StringDtype("pyarrow")
 DIGITS = r"[-+$€£\d\s.,/:%]+"

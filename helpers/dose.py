@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from helpers.checks import MAX_LEVELS, in_order
-from helpers.encoding import encode, learn_encoding
-from helpers.evaluation import Estimate
+from helpers.estimate import Estimate
+from helpers.experiment.encoding import encode, learn_encoding
+from helpers.experiment.features import MAX_LEVELS
+from helpers.experiment.values import in_order
 
 STEP, TOP = 0.5, 10.0
 _NAMES = "max_depth n_estimators learning_rate min_child_weight gamma reg_lambda subsample"
@@ -125,7 +126,7 @@ class _Nuisance:
         curves = make_column_transformer((SplineTransformer(), curved), remainder=StandardScaler())
         self.smooth = make_pipeline(curves, RidgeCV(np.logspace(-3, 4, 8))).fit(matrix, target)
         left = target - self.smooth.predict(matrix).reshape(target.shape)
-        held = np.arange(len(matrix)) % 5 == 0
+        held = np.random.default_rng(0).permutation(len(matrix)) % 5 == 0
         self.trees = XGBRegressor(
             max_depth=3, learning_rate=0.15, min_child_weight=10, early_stopping_rounds=5, n_jobs=1
         ).fit(matrix[~held], left[~held], eval_set=[(matrix[held], left[held])], verbose=False)

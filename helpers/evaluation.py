@@ -3,87 +3,108 @@
 Every figure is a mean over rows, or a smooth function of such means. Each row's influence on it
 gives the standard error, and the difference of two influences gives a paired comparison.
 
-The intervals are large-sample ones, for predictions that were fixed before these rows were seen.
-They are too narrow with few events or few units: data/coverage.csv says by how much.
+The intervals are for predictions that were fixed before these rows were seen.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from helpers.checks import in_order
+from helpers.arrays import workers
+from helpers.estimate import Estimate, mean_estimate, unit_totals
 from helpers.experiment import Experiment
-from helpers.nuisance import Among, doubly_robust_scores
-from helpers.predictors import workers
-from helpers.provenance import has_fitted_rows
+from helpers.experiment.roles import MIN_UNITS, require_units
+from helpers.experiment.values import in_order
+from helpers.nuisance.overlap import union, who
+from helpers.nuisance.scores import Scores, checked_scores
+from helpers.provenance import KEY, folds_behind, has_fitted_rows
+from helpers.ranking import Ranking, varies
 
-Z = 1.959964
-# The weight that each area gives to the effect at a share q of the ranking, and its integral.
-AREAS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], ...]] = {
-    "qini": (lambda q: 0.5 - q, lambda q: q * (1 - q) / 2),
-    "autoc": (lambda q: -np.log(q) - 1, lambda q: -special.xlogy(q, q)),
-}
 Effects: TypeAlias = pd.DataFrame | pd.Series | np.ndarray
 
+ROUNDING = 1e-6  # of a row, when a share of the rows is a whole number
+TRIMS = 3  # dropping one gap can uncover another, but seldom a third
+# The largest few rows are pointed out if they supply most of the variance of this many or more.
+LARGEST, MANY_ROWS = 5, 200
+# Each fold's rows help to fit the models that score the others, which can double the variance.
+OUT_OF_FOLD_WIDENING = np.sqrt(2)
 
-@dataclass(frozen=True)
-class Estimate:
-    """A value with its standard error and 95% interval."""
 
-    value: float
-    se: float
+@dataclass(frozen=True, repr=False)
+class AverageEffect(Estimate):
+    """An `Estimate` that also says how much of it rests on the five most extreme rows or units."""
 
-    @property
-    def low(self) -> float:
-        return self.value - Z * self.se
-
-    @property
-    def high(self) -> float:
-        return self.value + Z * self.se
+    largest_share: float = 0.0  # their share of its variance
+    without_largest: float = np.nan  # its value without them
+    note: str = ""  # what it prints after the interval, if anything
 
     def __repr__(self) -> str:
-        return f"{self.value:.4g} (95% interval {self.low:.4g} to {self.high:.4g})"
-
-    def columns(self, name: str) -> dict[str, float]:
-        """The estimate as entries of a table's row: name, name_low and name_high."""
-        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
-
-
-def mean_estimate(
-    values: np.ndarray, unit: np.ndarray | None = None, *, widen: bool = False
-) -> Estimate:
-    """The mean of one value a row. The error is clustered where rows share a `unit`.
-
-    `widen` allows for an error that rests on few rows, such as the controls at the top of a
-    ranking, by Student's t with as many degrees of freedom as there are rows that matter.
-    """
-    mean = values.mean()
-    deviations = values - mean if unit is None else np.bincount(unit, values - mean)
-    count = len(values) if unit is None else np.count_nonzero(np.bincount(unit))
-    total = deviations @ deviations
-    se = np.sqrt(total * count / (count - 1)) / len(values)
-    if widen and total > 0:
-        deviations *= deviations / total
-        se *= special.stdtrit(3 / (deviations @ deviations), 0.975) / Z
-    return Estimate(float(mean), float(se))
+        return f"{super().__repr__()}\n{self.note}".strip()
 
 
 def average_effect(
-    experiment: Experiment, *, among: Among = "all", extrapolate: bool = False, seed: int = 0
-) -> Estimate:
+    experiment: Experiment,
+    *,
+    among: Literal["all", "treated", "overlap"] = "all",
+    extrapolate: bool = False,
+    seed: int = 0,
+) -> AverageEffect:
     """The doubly robust average effect of treatment: `.value`, `.se`, `.low` and `.high`.
 
-    - `among`: "all" rows, or the "treated" alone, which needs only that they have like controls.
-    - `extrapolate`: let the outcome models guess for rows that have nobody to be compared with.
+    - `among`: "all" rows; the "treated" alone, which needs only that they have like controls; or
+      those in the "overlap", which leaves out the rows that have nobody to be compared with.
+    - `extrapolate`: let the outcome models guess for those rows.
     """
-    if among not in ("all", "treated"):
-        raise ValueError(f"among must be 'all' or 'treated', not {among!r}.")
-    return mean_estimate(_scores(experiment, extrapolate, seed, among), experiment.unit)
+    if among not in ("all", "treated", "overlap"):
+        raise ValueError(f"among must be 'all', 'treated' or 'overlap', not {among!r}.")
+    experiment.require_two_arms()
+    note = ""
+    if among == "overlap":
+        experiment, note = _trim(experiment, seed)
+    scores = checked_scores(
+        experiment, seed, extrapolate, "treated" if among == "treated" else "all"
+    )
+    average = arm_average(scores, 1, extrapolate)
+    return replace(average, note=f"{note}\n{average.note}".strip())
+
+
+def arm_average(scores: Scores, arm: int, extrapolate: bool) -> AverageEffect:
+    average = scores.average(arm, extrapolate=extrapolate)
+    values = scores.values[:, arm - 1]
+    deviations = unit_totals(values - average.value, scores.unit)
+    sizes = unit_totals(np.ones(len(values)), scores.unit)
+    squares = deviations**2
+    largest = np.argpartition(squares, -LARGEST)[-LARGEST:]
+    share = float(squares[largest].sum() / (squares.sum() or 1))
+    without = average.value - deviations[largest].sum() / (len(values) - sizes[largest].sum())
+    note = ""
+    if share > 0.5 and np.count_nonzero(sizes) >= MANY_ROWS:
+        note = (
+            f"{LARGEST} {'rows' if scores.unit is None else 'units'} supply {share:.0%} of its "
+            f"variance. Without them it is {without:.4g}."
+        )
+    return AverageEffect(average.value, average.se, average.ends, share, float(without), note)
+
+
+def _trim(experiment: Experiment, seed: int) -> tuple[Experiment, str]:
+    """The rows that have somebody to be compared with, and a sentence on the rest."""
+    count = len(experiment)
+    dropped: list[str] = []
+    for _ in range(TRIMS):
+        scores = Scores.of(experiment, seed)
+        if not scores.certain_gaps or (dropped and scores.overlaps):
+            break
+        dropped.append(who(scores.certain_gaps))
+        experiment = experiment.take(union(scores.certain_gaps, len(experiment)) == 0)
+        require_units(experiment.arms, experiment.arm, experiment.unit, MIN_UNITS)
+    if not dropped:
+        return experiment, ""
+    left_out = count - len(experiment)
+    return experiment, f"It leaves out {left_out:,} of {count:,} rows ({dropped[0]})."
 
 
 def evaluate(
@@ -104,25 +125,24 @@ def evaluate(
 
     With `against`, a column's name, every figure is the paired difference from that column's.
     """
-    table = align_effects(experiment, effects, allow_fitted_rows)
+    table, widening = _judged_effects(experiment, effects, allow_fitted_rows)
     if against is not None and against not in table:
         raise ValueError(f"against={against!r} is not one of the columns {list(table.columns)}.")
-    scores = _scores(experiment, extrapolate, seed)
-    unit = experiment.unit
-    baseline = (
-        {} if against is None else dict(_score_terms(table[against].to_numpy(), scores, unit))
-    )
+    scores, unit = checked_scores(experiment, seed, extrapolate).values[:, 0], experiment.unit
     # The best constant is estimated, and its squared error is noise that no row's influence shows.
     # It is all the noise there is for a nearly constant column, and it cancels in a difference.
-    unseen = np.sqrt(2) * mean_estimate(scores, unit).se ** 2 if against is None else 0
+    unseen_noise = np.sqrt(2) * mean_estimate(scores, unit).se ** 2
+    baseline = {}
+    if against is not None:
+        baseline = dict(_score_terms(table[against].to_numpy(), scores, unit))
+        unseen_noise = 0
 
     def score(name: str) -> dict[str, float]:
         row: dict[str, float] = {}
         for metric, terms in _score_terms(table[name].to_numpy(), scores, unit):
             estimate = mean_estimate(terms - baseline.get(metric, 0), unit, widen=True)
-            if metric == "dr_loss":
-                estimate = Estimate(estimate.value, float(np.hypot(estimate.se, unseen)))
-            row |= estimate.columns(metric)
+            se = np.hypot(estimate.se, unseen_noise) if metric == "dr_loss" else estimate.se
+            row |= Estimate(estimate.value, se * widening[name]).columns(metric)
             del terms  # before the next are made: on millions of rows, this sets the peak
         return row
 
@@ -145,17 +165,19 @@ def gain_curve(
     `gain` is over treating nobody and `excess` over treating the same share at random. The bands,
     in `_low` and `_high` columns, are pointwise: each holds for one share, not the whole curve.
     """
-    table = align_effects(experiment, effects, allow_fitted_rows)
-    scores = _scores(experiment, extrapolate, seed)
+    table, widening = _judged_effects(experiment, effects, allow_fitted_rows)
+    scores = checked_scores(experiment, seed, extrapolate).values[:, 0]
 
     def curve(name: str) -> list[dict[str, Any]]:
-        gain_terms, rows = _gain_terms(table[name].to_numpy(), scores), []
+        ranking, rows = Ranking.of(table[name].to_numpy(), scores), []
         for share in _shares(steps):
-            terms = gain_terms(share)
-            row = mean_estimate(terms, experiment.unit, widen=True).columns("gain")
+            terms = ranking.gain_terms(share)
+            gain = mean_estimate(terms, experiment.unit, widen=True)
             terms -= share * scores
-            row |= mean_estimate(terms, experiment.unit, widen=True).columns("excess")
-            rows.append({"learner": name, "share": share} | row)
+            excess = mean_estimate(terms, experiment.unit, widen=True)
+            excess = Estimate(excess.value, excess.se * widening[name])
+            labels = {"learner": name, "share": share}
+            rows.append(labels | gain.columns("gain") | excess.columns("excess"))
         return rows
 
     with workers() as pool:
@@ -171,21 +193,30 @@ def group_effects(
     extrapolate: bool = False,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """The `predicted` and the measured `effect` in equal groups; group 1 is predicted highest."""
-    table = align_effects(experiment, effects, allow_fitted_rows)
-    scores = _scores(experiment, extrapolate, seed)
-    rows = []
-    for name in table:
+    """The `predicted` and the measured `effect` in equal groups; group 1 is predicted highest.
+
+    A group that lacks an arm has no measured effect.
+    """
+    table, _ = _judged_effects(experiment, effects, allow_fitted_rows)
+    scores = checked_scores(experiment, seed, extrapolate)
+    noise, treated = scores.noise(), experiment.treated
+
+    def by_group(name: str) -> list[dict[str, Any]]:
         predicted = table[name].to_numpy()
-        claimed, measured = _gain_terms(predicted, predicted), _gain_terms(predicted, scores)
+        ranking, rows = Ranking.of(predicted, scores.values[:, 0]), []
         for group, (start, end) in enumerate(pairwise(_shares(groups)), start=1):
-            terms = (measured(end) - measured(start)) * groups
-            claim = (claimed(end) - claimed(start)).mean() * groups
-            rows.append(
-                {"learner": name, "group": group, "predicted": claim}
-                | mean_estimate(terms, experiment.unit, widen=True).columns("effect")
-            )
-    return pd.DataFrame(rows)
+            weight = (ranking.within(end) - ranking.within(start)) * groups
+            effect = Estimate(np.nan, np.nan)
+            members = treated[weight > ROUNDING]
+            if members.any() and not members.all():
+                terms = (ranking.gain_terms(end) - ranking.gain_terms(start)) * groups
+                effect = noise.estimate(terms, weight)
+            labels = {"learner": name, "group": group, "predicted": (weight * predicted).mean()}
+            rows.append(labels | effect.columns("effect"))
+        return rows
+
+    with workers() as pool:
+        return pd.DataFrame(chain.from_iterable(pool.map(by_group, table)))
 
 
 def align_effects(
@@ -197,12 +228,6 @@ def align_effects(
         if len(effects) != len(index):
             raise ValueError(f"There are {len(effects):,} effects for {len(index):,} rows.")
         effects = pd.DataFrame(np.asarray(effects), index=index)
-    if has_fitted_rows(effects, index) and not allow_fitted_rows:
-        raise ValueError(
-            "These effects come from a model that was fitted on rows of this experiment, which "
-            "flatters it. Evaluate on the test part of experiment.split(), or use "
-            "learners.out_of_fold. To overrule this, pass allow_fitted_rows=True."
-        )
     table = in_order(pd.DataFrame(effects), index, "effects")
     if table.columns.has_duplicates:
         raise ValueError(f"Each column of effects needs its own name: {list(table.columns)}.")
@@ -214,14 +239,32 @@ def align_effects(
                 f"Column {name!r} has no number for {count:,} of the experiment's {len(index):,} "
                 "rows, matched by index. Predict for all of experiment.features."
             )
+    mark = effects.attrs.get(KEY, "")
+    if not allow_fitted_rows and has_fitted_rows(experiment, table, mark):
+        raise ValueError(
+            "These effects come from a model that was fitted on rows of this experiment, which "
+            "flatters it. Evaluate on the test part of experiment.split(), or use "
+            "learners.out_of_fold. To overrule this, pass allow_fitted_rows=True."
+        )
     return table
 
 
-def _scores(
-    experiment: Experiment, extrapolate: bool, seed: int, among: Among = "all"
-) -> np.ndarray:
-    _ = experiment.treated  # refuses several arms
-    return doubly_robust_scores(experiment, seed=seed, extrapolate=extrapolate, among=among)[:, 0]
+def _judged_effects(
+    experiment: Experiment, effects: Effects, allow_fitted_rows: bool
+) -> tuple[pd.DataFrame, dict[str, float]]:
+    """The effects to judge, and by how much to widen each column's comparison with chance.
+
+    A fold with high scores leaves low ones to its own models. That would pass for a reversed
+    ranking, so out-of-fold effects are moved to the same mean in every fold.
+    """
+    experiment.require_two_arms()
+    table = align_effects(experiment, effects, allow_fitted_rows).copy(deep=False)
+    widening = dict.fromkeys(table, 1.0)
+    for name, folds in folds_behind(experiment, table).items():
+        column = table[name]
+        table[name] = column - column.groupby(folds).transform("mean") + column.mean()
+        widening[name] = OUT_OF_FOLD_WIDENING
+    return table, widening
 
 
 def _shares(steps: int) -> np.ndarray:
@@ -230,43 +273,15 @@ def _shares(steps: int) -> np.ndarray:
     return np.linspace(0, 1, steps + 1)
 
 
-def _rank(predicted: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Blocks of tied rows, highest first: each row's block, the blocks' edges and mean scores."""
-    order = np.argsort(predicted)[::-1]
-    starts = np.r_[True, np.diff(predicted[order]) < 0, True]
-    block = np.empty(len(order), np.int32)
-    block[order] = np.cumsum(starts[:-1], dtype=np.int32) - 1
-    del order
-    edges = np.flatnonzero(starts)
-    return block, edges / len(block), np.bincount(block, scores) / np.diff(edges)
-
-
 def _score_terms(
     predicted: np.ndarray, scores: np.ndarray, unit: np.ndarray | None
 ) -> Iterator[tuple[str, np.ndarray]]:
     """For each metric, a term a row whose mean is the metric and whose spread gives its error."""
-    yield from _area_terms(predicted, scores)
-    varies = np.ptp(predicted) > 1e-4 * abs(predicted.mean())  # by more than rounding
-    yield "slope", _slope_terms(predicted, scores, unit) if varies else scores * np.nan
+    yield from Ranking.of(predicted, scores).area_terms()
+    yield "slope", _slope_terms(predicted, scores, unit) if varies(predicted) else scores * np.nan
     # The best constant is fitted to these rows, which flatters it by the variance of their mean.
     constant_loss = (scores - scores.mean()) ** 2 + mean_estimate(scores, unit).se ** 2
     yield "dr_loss", (scores - predicted) ** 2 - constant_loss
-
-
-def _area_terms(predicted: np.ndarray, scores: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    block, edges, means = _rank(predicted, scores)
-    for metric, (weight, integral) in AREAS.items():
-        # `push` is a row's influence on others' ranks. Weights are read at the middle of each
-        # block's last row: AUTOC's is too steep for its edge.
-        push = weight(edges[1:-1] - 0.5 / len(scores)) * np.diff(means)
-        push = np.append(0, np.cumsum(push))
-        push -= push @ np.diff(edges)
-        # Ties share their block's mean weight.
-        shared = np.diff(integral(edges))
-        push += means @ shared
-        shared /= np.diff(edges)
-        push -= means * shared
-        yield metric, push[block] + scores * shared[block]
 
 
 def _slope_terms(predicted: np.ndarray, scores: np.ndarray, unit: np.ndarray | None) -> np.ndarray:
@@ -280,23 +295,3 @@ def _slope_terms(predicted: np.ndarray, scores: np.ndarray, unit: np.ndarray | N
     residual = (spread - slope * centred) / np.maximum(1 - leverage, 1 / len(scores))
     influence = centred * residual / centred.var()
     return slope + influence - influence.mean()
-
-
-def _gain_terms(predicted: np.ndarray, scores: np.ndarray) -> Callable[[float], np.ndarray]:
-    """For any share, a term a row whose mean is the gain and whose spread gives its error."""
-    block, edges, means = _rank(predicted, scores)
-    gains = np.concatenate([[0], np.cumsum(means * np.diff(edges))])
-
-    def terms(share: float) -> np.ndarray:
-        # The cut-off is estimated too: a row that gets in displaces one from that place.
-        near = np.clip([share - 0.05, share + 0.05], 0, 1)
-        at_cutoff = np.diff(np.interp(near, edges, gains))[0] / np.ptp(near)
-        cut = min(int(np.searchsorted(edges, share, "right")) - 1, len(means) - 1)
-        result = scores - at_cutoff
-        result *= block <= cut
-        # The rows that are tied at the cut-off share what places are left.
-        result[block == cut] *= (share - edges[cut]) / (edges[cut + 1] - edges[cut])
-        result += at_cutoff * share
-        return result
-
-    return terms

@@ -1,124 +1,235 @@
-"""The meta-learners, each a few lines over the shared nuisances."""
+"""The meta-learners of chapters 2 to 6, their stack, and `fit_learners`.
 
+Each learner is fitted from the shared nuisances, and predicts `at` some rows, for which the
+nuisance models have already given e(x), mu_0(x) and mu_1(x).
+"""
+
+import os
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from helpers.encoding import encode
+from helpers import archive
+from helpers.arrays import in_chunks
 from helpers.experiment import Experiment
-from helpers.models import is_classifier
-from helpers.nuisance import Nuisances, assign_folds
-from helpers.predictors import Predictor, apply, blend, remembering, side_by_side
-from helpers.provenance import mark_fitted_rows
-from helpers.regression import SMALL
-from helpers.stacking import stack_weights
+from helpers.experiment.encoding import Encoding, encode
+from helpers.experiment.values import as_pandas
+from helpers.last_stage import EffectRegression, LastStage, Plain, choose_last_stage
+from helpers.models.default import LARGE, SMALL
+from helpers.models.task import Model, Regression, Rows, predict
+from helpers.nuisance.cross_fitting import CrossFitting
+from helpers.nuisance.nuisances import NuisanceModels, Nuisances, NuisanceValues
+from helpers.nuisance.overlap import warning_on_overlap
+from helpers.nuisance.propensity import Propensity
+from helpers.nuisance.recipe import Recipe
+from helpers.nuisance.sampling import events_and_their_like
+from helpers.provenance import FittedRows
+from helpers.stacking import RLoss, stack_weights
+
+NAMES = ("constant", "S", "T", "X", "DR", "R")
 
 
-def constant_learner(shared: Nuisances) -> Predictor:
+class Learner(Protocol):
+    def predict(self, at: NuisanceValues) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False)
+class ConstantLearner:
     """One effect for everybody: the mean of the doubly robust scores."""
-    average = shared.scores.mean()
-    return lambda rows, fold: np.full(len(rows), average)
+
+    effect: float
+
+    @classmethod
+    def fit(cls, nuisances: Nuisances) -> "ConstantLearner":
+        return cls(float(nuisances.scores.mean()))
+
+    def predict(self, at: NuisanceValues) -> np.ndarray:
+        return np.full(len(at.rows), self.effect)
 
 
-def s_learner(shared: Nuisances) -> Predictor:
+@dataclass(frozen=True, eq=False)
+class SLearner:
     """mu(x, 1) - mu(x, 0), from one model with the treatment as a feature (Künzel et al. 2019)."""
-    control, treated = shared.pooled_models
-    return lambda rows, fold: treated(rows, fold) - control(rows, fold)
+
+    outcome: Regression
+    treated_share: float
+
+    @classmethod
+    def fit(cls, nuisances: Nuisances, model: Model) -> "SLearner":
+        experiment, fitted = nuisances.experiment, nuisances.regressions
+        share = float(experiment.treated.mean())
+        rows = _with_treatment(fitted.rows, experiment.treated[fitted.kept], share)
+        outcome = experiment.outcome[fitted.kept]
+        return cls(replace(fitted, rows=rows).fit(model, outcome, bounds=nuisances.bounds), share)
+
+    def outcome_if(self, treated: int, rows: Rows) -> np.ndarray:
+        return self.outcome.predict(_with_treatment(rows, treated, self.treated_share))
+
+    def predict(self, at: NuisanceValues) -> np.ndarray:
+        return self.outcome_if(1, at.rows) - self.outcome_if(0, at.rows)
 
 
-def t_learner(shared: Nuisances) -> Predictor:
-    """mu_1(x) - mu_0(x), from one model for each arm (Künzel et al. 2019)."""
-    control, treated = shared.arm_models
-    return lambda rows, fold: treated(rows, fold) - control(rows, fold)
+def _with_treatment(rows: Rows, treated: np.ndarray | int, share: float) -> Rows:
+    """The default also gets t times each feature, so that even a line can vary the effect."""
+    t = np.broadcast_to(treated, len(rows))[:, None].astype(np.float32)
+    centred = t - share
+    standardised = centred / np.float32(np.sqrt(share * (1 - share)))
+    rows = rows.with_inputs(2 * centred, rows.inputs * standardised)
+    return replace(rows, matrix=np.hstack([rows.matrix, t]))
 
 
-def x_learner(shared: Nuisances) -> Predictor:
+@dataclass(frozen=True, eq=False)
+class TLearner:
+    """mu_1(x) - mu_0(x), from one model for each arm (Künzel et al. 2019).
+
+    Those two are the nuisance models of the outcome, so there is nothing more to fit.
+    """
+
+    def predict(self, at: NuisanceValues) -> np.ndarray:
+        mu_0, mu_1 = at.outcomes.T
+        return mu_1 - mu_0
+
+
+@dataclass(frozen=True, eq=False)
+class XLearner:
     """e(x) tau_0(x) + (1 - e(x)) tau_1(x), from imputed effects (Künzel et al. 2019)."""
-    control, treated = shared.outcome_models
-    (propensity,) = shared.propensity_models
 
-    def impute(rows: np.ndarray, other_arm: Predictor, sign: int) -> Predictor:
-        x, y = shared.experiment.matrix[rows], shared.experiment.outcome[rows]
-        return _fit_allowing_for_noise(shared, lambda fold: sign * (y - other_arm(x, fold)), rows)
+    tau_0: EffectRegression  # fitted to the controls
+    tau_1: EffectRegression  # fitted to the treated
 
-    from_controls = impute(shared.rows_of(0), treated, sign=-1)
-    from_treated = impute(shared.rows_of(1), control, sign=1)
+    @classmethod
+    def fit(cls, nuisances: Nuisances, last_stage: LastStage) -> "XLearner":
+        mu_0, mu_1 = nuisances.outcome_models
+        controls, treated = nuisances.in_arm(0), nuisances.in_arm(1)
+        y = nuisances.experiment.outcome
 
-    def effect(rows: np.ndarray, fold: int | None) -> np.ndarray:
-        chance = propensity(rows, fold)
-        return chance * from_controls(rows, fold) + (1 - chance) * from_treated(rows, fold)
+        def imputed_for_controls(fold: int | None) -> np.ndarray:
+            return predict(mu_1, controls.rows, fold) - y[controls.kept]
 
-    return effect
+        def imputed_for_treated(fold: int | None) -> np.ndarray:
+            return y[treated.kept] - predict(mu_0, treated.rows, fold)
+
+        tau_0 = last_stage.fit(controls, imputed_for_controls)
+        tau_1 = last_stage.fit(treated, imputed_for_treated)
+        return cls(tau_0, tau_1)
+
+    def predict(self, at: NuisanceValues) -> np.ndarray:
+        e = at.propensity
+        return e * self.tau_0.predict(at) + (1 - e) * self.tau_1.predict(at)
 
 
-def dr_learner(shared: Nuisances) -> Predictor:
+@dataclass(frozen=True, eq=False)
+class DRLearner:
     """The doubly robust scores, regressed on the features (Kennedy 2023)."""
-    rows = shared.regressions.rows
-    return shared.fit_effect(shared.scores[rows, 0], rows)
+
+    tau: Regression
+
+    @classmethod
+    def fit(cls, nuisances: Nuisances, model: Model) -> "DRLearner":
+        rows = nuisances.regressions
+        return cls(rows.fit(model, nuisances.scores[rows.kept, 0]))
+
+    def predict(self, at: NuisanceValues) -> np.ndarray:
+        return self.tau.predict(at.rows)
 
 
-def r_learner(shared: Nuisances) -> Predictor:
+@dataclass(frozen=True, eq=False)
+class RLearner:
     """The tau that minimises the sum of (Y - m(x) - (T - e(x)) tau(x))^2 (Nie and Wager 2021)."""
-    rows = shared.regressions.rows
-    target, weight = shared.r_loss_terms(rows)
-    return _fit_allowing_for_noise(shared, lambda fold: target, rows, weight)
+
+    tau: EffectRegression
+
+    @classmethod
+    def fit(cls, nuisances: Nuisances, last_stage: LastStage) -> "RLearner":
+        rows = nuisances.regressions
+        y_residual, t_residual = nuisances.partialled_out(rows.kept)
+        return cls(last_stage.fit(rows, y_residual / t_residual, weight=t_residual**2))
+
+    def predict(self, at: NuisanceValues) -> np.ndarray:
+        return self.tau.predict(at)
 
 
-def _fit_allowing_for_noise(
-    shared: Nuisances,
-    target: Callable[[int | None], np.ndarray],
-    rows: np.ndarray,
-    weight: np.ndarray | float = 1.0,
-) -> Predictor:
-    """The last stage of X and R. With the reader's own model it is a plain regression."""
-    if shared.model is not None or shared.effect_model is not None:
-        return shared.fit_effect(target, rows, weight)
-    if shared.bounds:
-        # The effect on a probability p is learned as a multiple of p (1 - p).
-        room, outcomes = shared.room(shared.outcomes[rows]), side_by_side(shared.outcome_models)
-        multiple = shared.fit_effect(lambda fold: target(fold) / room, rows, weight * room)
-        return lambda matrix, fold: shared.room(outcomes(matrix, fold)) * multiple(matrix, fold)
-    # Rows count for less where the outcome is noisy, except towards the average effect.
-    noise = shared.noise[rows]
-    shape = shared.fit_effect(target, rows, weight / noise**2)
-    if np.ptp(noise) == 0:
-        return shape
-    level = np.mean(weight * (target(0) - shared.held_out(shape, rows))) / np.mean(weight)
-    return lambda matrix, fold: level + shape(matrix, fold)
+@dataclass(frozen=True, eq=False)
+class EffectModel:
+    """What predicts, and what is saved. It holds no training table."""
+
+    encoding: Encoding
+    arms: tuple[Any, ...]
+    nuisance_models: NuisanceModels
+    learners: dict[str, Learner]
+    columns: tuple[str, ...]  # the learners to return, perhaps with "stack"
+    weights: dict[str, float]  # in the stack, if there is one
+
+    def predict(self, features: pd.DataFrame) -> pd.DataFrame:
+        return self.effects(encode(features, self.encoding), features.index)
+
+    def effects(
+        self, matrix: np.ndarray, index: pd.Index | None = None, folds: np.ndarray | None = None
+    ) -> pd.DataFrame:
+        """From the final models or, given each row's fold, from those that have not seen it."""
+
+        def answer(some: np.ndarray, fold: int | None) -> np.ndarray:
+            return self._effects(self.nuisance_models.at(matrix.take(some, axis=0), fold))
+
+        effects = in_chunks(answer, len(matrix), folds).reshape(len(matrix), len(self.columns))
+        return pd.DataFrame(effects, index, list(self.columns), copy=False)
+
+    def untreated_outcome(self, features: pd.DataFrame) -> np.ndarray:
+        models, pooled = self.nuisance_models, self.learners.get("S")
+        rows = models.inputs.rows(encode(features, self.encoding))
+        if not models.outcomes and isinstance(pooled, SLearner):
+            return pooled.outcome_if(0, rows)
+        return predict(models.outcomes[0], rows)
+
+    def _effects(self, at: NuisanceValues) -> np.ndarray:
+        low, high = self.nuisance_models.bounds or (0, np.inf)
+        effects = {
+            name: learner.predict(at).clip(low - high, high - low)
+            for name, learner in self.learners.items()
+        }
+        if self.weights:
+            shares = [share * effects[name] for name, share in self.weights.items() if share]
+            effects["stack"] = np.sum(shares, axis=0)
+        return np.column_stack([effects[name] for name in self.columns])
 
 
-LEARNERS = {
-    "constant": constant_learner,
-    "S": s_learner,
-    "T": t_learner,
-    "X": x_learner,
-    "DR": dr_learner,
-    "R": r_learner,
-}
+@dataclass(frozen=True, eq=False)
+class Training:
+    """What only the process that fitted the learners has."""
+
+    nuisances: Nuisances
+    recipe: Recipe
+    fitted_rows: FittedRows
 
 
 @dataclass(eq=False, repr=False)
 class Learners:
-    """Fitted learners, from `fit_learners`."""
+    """Fitted learners, from `fit_learners` or from `load`."""
 
-    nuisances: Nuisances
-    predictors: dict[str, Predictor]
-    columns: list[str]
+    model: EffectModel
+    training: Training | None = None
 
     def __repr__(self) -> str:
-        return f"Learners({', '.join(self.columns)}; {len(self.nuisances.experiment):,} rows)"
+        source = f"{len(self.nuisances.experiment):,} rows" if self.training else "loaded"
+        return f"Learners({', '.join(self.columns)}; {source})"
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.model.columns)
 
     def predict(self, features: pd.DataFrame) -> pd.DataFrame:
         """Effects for any table with the fitted features: its index, and a column a learner."""
-        matrix = encode(features, self.nuisances.experiment.encoding)
-        effects = self._table(matrix, None, features.index)
-        mark_fitted_rows(effects, matrix, self.nuisances.experiment)
+        features = as_pandas(features)
+        matrix = encode(features, self.model.encoding)
+        effects = self.model.effects(matrix, features.index)
+        if self.training:
+            self.training.fitted_rows.mark(effects, matrix)
         return effects
 
     @property
@@ -126,28 +237,54 @@ class Learners:
         """Effects for the fitted rows, each from models that were fitted to the other folds.
 
         Tuning and blending saw every fold, so leave a final verdict to rows held out altogether.
+        With your own model and no stack, the first use fits the folds that nothing needed before.
         """
-        data = self.nuisances.experiment
-        return self._table(data.matrix, self.nuisances.folds, data.features.index)
+        experiment, folds = self.nuisances.experiment, self.nuisances.folds
+        effects = self._cross_fitted.effects(experiment.matrix, experiment.features.index, folds)
+        self._training.fitted_rows.note_out_of_fold(effects, folds)
+        return effects
 
-    @cached_property
+    @property
     def weights(self) -> pd.Series:
         """Each learner's share in the stack. They are non-negative and sum to 1."""
-        if "stack" not in self.columns:
+        if not self.model.weights:
             raise ValueError("There are no weights, because 'stack' was not among the learners.")
-        return stack_weights(self.nuisances, self.predictors)
+        return pd.Series(self.model.weights, name="weight")
 
-    def _table(self, matrix: np.ndarray, folds: np.ndarray | None, index: pd.Index) -> pd.DataFrame:
-        widest = np.ptp(self.nuisances.bounds) if self.nuisances.bounds else np.inf
+    @property
+    def expected_outcomes(self) -> pd.DataFrame:
+        """mu_0(x) and mu_1(x) for the fitted rows, out of fold: a column for each arm."""
+        experiment = self.nuisances.experiment
+        index, arms = experiment.features.index, list(experiment.arms)
+        return pd.DataFrame(self.nuisances.outcomes, index, arms, copy=True)
 
-        def within_range(predictor: Predictor) -> Predictor:
-            return remembering(lambda rows, fold: predictor(rows, fold).clip(-widest, widest))
+    @property
+    def row_weights(self) -> pd.Series:
+        """How many rows each one stood for in fitting: 1, unless a rare outcome was sampled."""
+        index = self.nuisances.experiment.features.index
+        return pd.Series(self.nuisances.regressions.weight, index, name="weight", copy=True)
 
-        columns = {name: within_range(predictor) for name, predictor in self.predictors.items()}
-        if "stack" in self.columns:
-            columns["stack"] = blend(columns.values(), self.weights)
-        effects = apply(side_by_side(columns[name] for name in self.columns), matrix, folds)
-        return pd.DataFrame(effects, index, self.columns, copy=False)
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the default models to a .zip file, for `load`."""
+        archive.write(self.model, path)
+
+    @property
+    def nuisances(self) -> Nuisances:
+        return self._training.nuisances
+
+    @property
+    def _training(self) -> Training:
+        if self.training is None:
+            raise ValueError("A saved model has no training rows. Use predict on a table of yours.")
+        return self.training
+
+    @cached_property
+    def _cross_fitted(self) -> EffectModel:
+        recipe = self._training.recipe.cross_fitted()
+        if recipe == self._training.recipe:
+            return self.model
+        nuisances = fit_nuisances(self.nuisances.cross_fitting, recipe, self.columns)
+        return fit_effects(nuisances, recipe, self.columns)
 
 
 def fit_learners(
@@ -155,27 +292,83 @@ def fit_learners(
     *,
     model: Any = None,
     effect_model: Any = None,
+    propensity_model: Any = None,
     folds: int | np.ndarray | None = None,
-    learners: Sequence[str] = (*LEARNERS, "stack"),
+    learners: Sequence[str] = (*NAMES, "stack"),
     seed: int = 0,
 ) -> Learners:
     """Fit meta-learners to a two-arm experiment, over nuisances that are cross-fitted once.
 
-    - `model`: a scikit-learn-style model for every regression; by default each is tuned.
-      Its class weights are turned off, since they would distort probabilities.
-    - `effect_model`: another for the last stage of X, DR and R, which predicts effects.
+    - `model`: a scikit-learn-style model of the outcome; by default one is tuned. It sees a table
+      of named columns: as you gave them if it has a `ColumnTransformer`, and otherwise with gaps
+      filled and a 0/1 column for each level, as in `region_north`. Its class weights are turned
+      off, plain XGBoost gets the logistic loss on a 0/1 outcome, and a model whose held-out
+      predictions miss the mean is refused.
+    - `effect_model`: one for the last stage of X, DR and R, which predicts effects. By default it
+      is `model` without its monotone constraints, or a tuned one if that cannot go below zero.
+    - `propensity_model`: one for the chance of treatment, if that is not known; by default tuned.
     - `folds`: a number of folds, or a fold label for each row.
     - `learners`: which to return. The stack blends all the others, so it fits them too.
     """
     names = [learners] if isinstance(learners, str) else list(learners)
-    if not names or set(names) - {*LEARNERS, "stack"}:
-        raise ValueError(f"learners= takes some of {[*LEARNERS, 'stack']}, not {names}.")
-    _ = experiment.treated  # refuses several arms
-    if effect_model is None and not is_classifier(model):
-        effect_model = model
-    shared = Nuisances(experiment, assign_folds(experiment, folds, seed), model, effect_model, seed)
-    if shared.overlap_problem:
-        warnings.warn(f"{shared.overlap_problem} Effects for them are guesses.", stacklevel=2)
-    needed = LEARNERS if "stack" in names else names
+    if not names or set(names) - {*NAMES, "stack"}:
+        raise ValueError(f"learners= takes some of {[*NAMES, 'stack']}, not {names}.")
+    experiment.require_two_arms()
+    recipe = Recipe.choose(experiment, names, model, effect_model, propensity_model, seed)
+    nuisances = fit_nuisances(CrossFitting.of(experiment, folds, seed), recipe, names)
+    if warning := warning_on_overlap(nuisances.cross_fitting, nuisances.propensity):
+        warnings.warn(warning, stacklevel=2)
+    training = Training(nuisances, recipe, FittedRows.of(experiment))
+    return Learners(fit_effects(nuisances, recipe, names), training)
+
+
+def fit_nuisances(cross_fitting: CrossFitting, recipe: Recipe, names: list[str]) -> Nuisances:
+    propensity = Propensity.fit(cross_fitting, recipe.propensity_model)
+    bounds = recipe.find_bounds(cross_fitting.experiment.outcome)
+    weight = events_and_their_like(cross_fitting, bounds) if recipe.is_refined else 1.0
+    nuisances = Nuisances(cross_fitting, propensity, cross_fitting.regressions(weight), bounds)
+    return nuisances if names == ["S"] else nuisances.with_outcome_models(recipe.outcome_model)
+
+
+def fit_effects(nuisances: Nuisances, recipe: Recipe, names: list[str]) -> EffectModel:
+    experiment = nuisances.experiment
+    needed = NAMES if "stack" in names else tuple(names)
+    last_stage: LastStage = Plain(recipe.effect_model)
+    if "X" in needed or "R" in needed:
+        last_stage = choose_last_stage(nuisances, recipe)
+    fit = {
+        "constant": lambda: ConstantLearner.fit(nuisances),
+        "S": lambda: SLearner.fit(nuisances, recipe.pooled_model),
+        "T": lambda: TLearner(),
+        "X": lambda: XLearner.fit(nuisances, last_stage),
+        "DR": lambda: DRLearner.fit(nuisances, recipe.effect_model),
+        "R": lambda: RLearner.fit(nuisances, last_stage),
+    }
     progress = tqdm(needed, "Fitting", delay=2, leave=False, disable=len(experiment) <= SMALL)
-    return Learners(shared, {name: LEARNERS[name](shared) for name in progress}, names)
+    learners: dict[str, Any] = {name: fit[name]() for name in progress}
+    model = EffectModel(
+        experiment.encoding, experiment.arms, nuisances.models, learners, needed, {}
+    )
+    if "stack" not in names:
+        return model
+
+    weights = _weigh(model, nuisances)
+    used = {name: learners[name] for name in NAMES if name in names or weights[name] > 0}
+    return replace(model, learners=used, columns=tuple(names), weights=weights)
+
+
+def _weigh(model: EffectModel, nuisances: Nuisances) -> dict[str, float]:
+    """Each learner's share in the stack, from its effects out of fold."""
+    experiment, fitted = nuisances.experiment, nuisances.regressions.sample(LARGE)
+    y_residual, t_residual = nuisances.partialled_out(fitted.kept)
+    loss = RLoss(
+        target=y_residual / t_residual,
+        weight=t_residual**2 * fitted.weight[fitted.kept],
+        unit=None if experiment.unit is None else experiment.unit[fitted.kept],
+        folds=fitted.folds,
+    )
+    outcomes = nuisances.outcomes[fitted.kept]
+    variance = model.nuisance_models.bernoulli_variance(outcomes) if nuisances.bounds else None
+    effects = model.effects(fitted.rows.matrix, folds=fitted.folds)
+    usual_outcome = outcomes @ experiment.shares
+    return stack_weights(effects, loss, fitted.rows.inputs, usual_outcome, variance).to_dict()

@@ -14,18 +14,17 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from helpers.encoding import encode
-from helpers.evaluation import Estimate, Z, align_effects, mean_estimate
+from helpers.estimate import POWER, Estimate, Z, mean_estimate, unit_totals
+from helpers.evaluation import align_effects
 from helpers.experiment import Experiment
+from helpers.experiment.values import as_pandas
 from helpers.learners import Learners
 from helpers.nuisance import doubly_robust_scores
-from helpers.predictors import apply
 from helpers.provenance import KEY
 
 Costs: TypeAlias = float | Mapping[Any, float]
 Policy: TypeAlias = pd.Series | np.ndarray  # an arm's label for each row
 TARGETED, LIKELIEST = "by effect", "by likelihood"
-POWER = 0.841621  # standard errors beyond Z for an 80% chance of a significant result
 ROUNDING = 1 + 1e-9  # so that ten costs of 0.1 fit into 1
 
 
@@ -36,33 +35,37 @@ def arm_effects(
 
     Without `features`, the effects are for all the fitted experiment's rows, out of fold.
     """
-    columns, marks = {}, ""
-    for arm, learners in fitted.items():
-        data = learners.nuisances.experiment
-        if arm != data.arms[1] or learner not in learners.columns:
-            raise ValueError(f"fitted[{arm!r}] must be fitted to that arm, with {learner!r}.")
-        whole = data if data.whole is None else data.whole
-        if features is None:
-            index, own = whole.features.index, np.isin(whole.arm, [0, whole.arms.index(arm)])
-            columns[arm] = np.empty(len(whole))
-            columns[arm][own] = learners.out_of_fold[learner]
-            columns[arm][~own] = learners.predict(whole.features[~own])[learner]
-        else:
-            effects = learners.predict(features)
-            index, columns[arm] = effects.index, effects[learner].to_numpy()
-            marks += effects.attrs.get(KEY, "")
-    if not columns:
+    if not fitted:
         raise ValueError("fitted must be a dict with fitted learners for each treated arm.")
-    table = pd.DataFrame(columns, index=index)
+    for arm, learners in fitted.items():
+        if arm != learners.model.arms[1] or learner not in learners.columns:
+            raise ValueError(f"fitted[{arm!r}] must be fitted to that arm, with {learner!r}.")
+    columns = {
+        arm: _out_of_fold(learners, learner) if features is None else learners.predict(features)
+        for arm, learners in fitted.items()
+    }
+    index = next(iter(columns.values())).index
+    table = pd.DataFrame({arm: each[learner].to_numpy() for arm, each in columns.items()}, index)
+    marks = "".join(each.attrs.get(KEY, "") for each in columns.values())
     table.attrs = {KEY: marks} if marks else {}
     return table
 
 
+def _out_of_fold(learners: Learners, learner: str) -> pd.DataFrame:
+    """One contrast's effects for the rows of all arms. It has never seen those of the others."""
+    contrast = learners.nuisances.experiment
+    whole = contrast if contrast.whole is None else contrast.whole
+    is_fitted = np.isin(whole.arm, [0, whole.arms.index(contrast.arms[1])])
+    effects = np.empty(len(whole))
+    effects[is_fitted] = learners.out_of_fold[learner]
+    effects[~is_fitted] = learners.model.effects(whole.matrix[~is_fitted])[learner]
+    return pd.DataFrame({learner: effects}, whole.features.index)
+
+
 def untreated_outcome(fitted: Mapping[Any, Learners], features: pd.DataFrame) -> pd.Series:
     """mu_0(x), such as the likelihood to buy if left alone: what a response model ranks by."""
-    shared = next(iter(fitted.values())).nuisances
-    matrix = encode(features, shared.experiment.encoding)
-    return pd.Series(apply(shared.arm_models[0], matrix), index=features.index)
+    features, learners = as_pandas(features), next(iter(fitted.values()))
+    return pd.Series(learners.model.untreated_outcome(features), index=features.index)
 
 
 def recommend(
@@ -204,24 +207,43 @@ def judge_targeting(
     choice = _read_policy(experiment, policy, allow_fitted_rows)
     if likelihood is not None:
         score = align_effects(experiment, likelihood, allow_fitted_rows).to_numpy()[:, 0]
-        order = np.random.default_rng(seed).permutation(len(score))
-        place = np.argsort(order[np.argsort(score[order], kind="stable")])
-        policies[LIKELIEST] = policy.iloc[np.lexsort([choice, cost[choice]])[place]].set_axis(
-            table.index
-        )
+        policies[LIKELIEST] = _same_offers_by(score, policy, cost[choice], choice, seed)
     values = policy_values(
         experiment, policies, allow_fitted_rows=allow_fitted_rows, extrapolate=extrapolate, **terms
     )
+
     rivals = values.iloc[len(policies) :]
-    leads, errors = rivals["lead"].to_numpy(), (rivals["lead_high"] - rivals["lead"]).to_numpy() / Z
-    best, needed = leads.argmin(), None
-    if leads[best] > 0 and np.ptp(table.to_numpy(), axis=0).any():  # a constant targets by luck
-        needed = int(float(f"{len(table) * ((Z + POWER) * errors / leads).max() ** 2:.2g}"))
-    helps = needed is not None and bool((rivals["lead_low"] > 0).all())
-    promised = (table[treated].to_numpy() * np.eye(len(cost))[choice, 1:]).sum(axis=1)
+    leads = {
+        name: Estimate(float(row.lead), float(row.lead_high - row.lead) / Z)
+        for name, row in rivals.iterrows()
+    }
+    rival = min(leads, key=lambda name: leads[name].value)
+    # A constant effect picks its customers by luck, so no lead of its own can be real.
+    is_ahead = leads[rival].value > 0 and bool(np.ptp(table.to_numpy(), axis=0).any())
+    helps = is_ahead and all(lead.low > 0 for lead in leads.values())
+    needed = max(_rows_needed(lead, len(table)) for lead in leads.values()) if is_ahead else None
+
+    effect_by_arm = np.column_stack([np.zeros(len(table)), table[treated]])
+    promised = effect_by_arm[np.arange(len(table)), choice]
     claimed = float((value * promised - cost[choice]).mean())
-    lead = Estimate(float(leads[best]), float(errors[best]))
-    return Verdict(helps, rivals.index[best], lead, needed, claimed, policy, values)
+    return Verdict(helps, rival, leads[rival], needed, claimed, policy, values)
+
+
+def _same_offers_by(
+    score: np.ndarray, policy: pd.Series, cost: np.ndarray, choice: np.ndarray, seed: int
+) -> pd.Series:
+    """A policy's offers, dealt out again so that the highest scores get the dearest."""
+    shuffled = np.random.default_rng(seed).permutation(len(score))
+    lowest_first = shuffled[np.argsort(score[shuffled], kind="stable")]
+    rank = np.argsort(lowest_first)
+    cheapest_first = np.lexsort([choice, cost])
+    return policy.iloc[cheapest_first[rank]].set_axis(policy.index)
+
+
+def _rows_needed(lead: Estimate, rows: int) -> int:
+    """How many rows would show a lead of this size four times in five, to two digits."""
+    needed = rows * ((Z + POWER) * lead.se / lead.value) ** 2
+    return int(float(f"{needed:.2g}"))
 
 
 def _read_terms(
@@ -291,6 +313,5 @@ def _without_a_model(arms: Sequence[Any], cost: np.ndarray, budget: float) -> di
 
 def _event_size(scores: np.ndarray, unit: np.ndarray | None) -> float:
     """The size of the deviations that make up the variance: for a rare outcome, one buyer's."""
-    deviations = scores - scores.mean()
-    squares = (deviations if unit is None else np.bincount(unit, deviations)) ** 2
+    squares = unit_totals(scores - scores.mean(), unit) ** 2
     return float(np.sqrt(squares @ squares / squares.sum())) if squares.any() else 0.0

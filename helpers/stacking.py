@@ -1,63 +1,96 @@
 """How much of each learner goes into the stack."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from helpers.evaluation import mean_estimate
-from helpers.nuisance import Nuisances
-from helpers.predictors import Predictor, at_most, side_by_side
-from helpers.regression import LARGE
-from helpers.tuning import blend_weights
+from helpers.estimate import mean_estimate
+from helpers.models.blending import blend_weights
 
 # The blend to lean towards where the rows cannot tell the learners apart, and how firmly.
 # S and T model the outcome and not the effect, so they need more evidence to gain weight.
 PRIOR = {"constant": 0, "S": 1, "T": 0, "X": 2, "DR": 1, "R": 3}
 FIRMNESS = {"constant": 20, "S": 30, "T": 70, "X": 10, "DR": 10, "R": 10}
+# Odds of 1 to 2 on heterogeneity, or worse, give the constant alone; 2 to 1, the blend as it is.
+DECISIVE_LOG_ODDS = np.log(2)
+# A z-score has variance 1 if the effect is constant, and is expected to have this if it is not.
+ALTERNATIVE_VARIANCE = 5
+# The blend was tuned on these rows, so on a constant effect it scores this much on average.
+TUNING_ADVANTAGE = 1.3
+# The prior weight of each way in which an effect may vary. The features share theirs.
+WITH_A_FEATURE, WITH_THE_OUTCOME, WITH_THE_BLEND, WITH_THE_VARIANCE = 0.5, 0.25, 0.25, 1.0
 
 
-def stack_weights(shared: Nuisances, learners: dict[str, Predictor]) -> pd.Series:
-    """The blend with the least out-of-fold R-loss, handed to the constant as evidence fades."""
-    names, rows = pd.Index(learners), at_most(LARGE, shared.regressions.rows)
-    effects = shared.held_out(side_by_side(learners.values()), rows)
-    target, weight = shared.r_loss_terms(rows)
-    weight = weight * shared.regressions.weight[rows]
-    prior, firmness = [PRIOR[name] for name in names], [FIRMNESS[name] for name in names]
-    shares = blend_weights(effects, target, weight, prior, firmness)
-    log_odds = _log_odds_of_heterogeneity(shared, rows, pd.Series(effects @ shares), target, weight)
-    # Odds of 1 to 2 or worse give the constant alone; 2 to 1 or better, the blend as it is.
-    belief = np.clip(0.5 + log_odds / np.log(4), 0, 1)
-    return pd.Series(belief * shares + (1 - belief) * (names == "constant"), names, name="weight")
+@dataclass(frozen=True, eq=False)
+class RLoss:
+    """The R-loss of some rows, as a weighted regression of a target on the effect."""
+
+    target: np.ndarray
+    weight: np.ndarray
+    unit: np.ndarray | None
+    folds: np.ndarray
+
+    @property
+    def average(self) -> float:
+        return float(np.average(self.target, weights=self.weight))
+
+    def z_score(self, direction: np.ndarray, effects: np.ndarray | None = None) -> float:
+        """How far the target, or some `effects`, rise along a direction, in standard errors."""
+        centred = self.weight * (direction - np.average(direction, weights=self.weight))
+        se = mean_estimate(centred * (self.target - self.average), self.unit).se
+        if not np.ptp(direction) or not se:
+            return 0.0
+        return (centred * (self.target if effects is None else effects)).mean() / se
 
 
-def _log_odds_of_heterogeneity(
-    shared: Nuisances, rows: np.ndarray, blended: pd.Series, target: np.ndarray, weight: np.ndarray
+def stack_weights(
+    effects: pd.DataFrame,
+    loss: RLoss,
+    features: np.ndarray,
+    usual_outcome: np.ndarray,
+    bernoulli_variance: np.ndarray | None,
+) -> pd.Series:
+    """The blend of out-of-fold `effects` with the least R-loss, shrunk towards the constant."""
+    names = effects.columns
+    prior = [PRIOR[name] for name in names]
+    firmness = [FIRMNESS[name] for name in names]
+    blend = blend_weights(effects.to_numpy(), loss.target, loss.weight, prior, firmness)
+
+    log_odds = log_odds_of_heterogeneity(
+        loss, features, usual_outcome, bernoulli_variance, blended=effects @ blend
+    )
+    blend_share = np.interp(log_odds, [-DECISIVE_LOG_ODDS, DECISIVE_LOG_ODDS], [0, 1])
+    return pd.Series(blend_share * blend + (1 - blend_share) * (names == "constant"), names)
+
+
+def log_odds_of_heterogeneity(
+    loss: RLoss,
+    features: np.ndarray,
+    usual_outcome: np.ndarray,
+    bernoulli_variance: np.ndarray | None,
+    blended: pd.Series,
 ) -> float:
-    """A Bayes factor for an effect that follows a feature, the usual outcome, or the blend.
+    """The log Bayes factor for an effect that varies, averaged over the ways in which it might."""
+    # Each fold's models have a level of their own, which is no heterogeneity.
+    within_folds = blended - blended.groupby(loss.folds).transform("mean")
+    blend_score = max(loss.z_score(within_folds.to_numpy()) - TUNING_ADVANTAGE, 0)
 
-    The blend's own record would not do alone: it was tuned on these rows, and so beats chance by
-    more than a standard error on average even where the effect is constant.
-    """
-    unit = None if shared.experiment.unit is None else shared.experiment.unit[rows]
-    average = np.average(target, weights=weight)
+    log_factors = [_log_bayes_factor(loss.z_score(column)) for column in features.T]
+    priors = [WITH_A_FEATURE / len(log_factors) for _ in log_factors]
+    log_factors += [_log_bayes_factor(loss.z_score(usual_outcome)), _log_bayes_factor(blend_score)]
+    priors += [WITH_THE_OUTCOME, WITH_THE_BLEND]
 
-    def z(direction: np.ndarray, effects: np.ndarray = target) -> float:
-        """How far `effects` rise along a direction, in standard errors."""
-        centred = weight * (direction - direction @ weight / weight.sum())
-        se = mean_estimate(centred * (target - average), unit).se
-        return (centred * effects).mean() / se if np.ptp(direction) and se else 0.0
+    if bernoulli_variance is not None:
+        # An effect that is constant in log odds predicts this score exactly.
+        relative_variance = bernoulli_variance / np.average(bernoulli_variance, weights=loss.weight)
+        expected = loss.z_score(bernoulli_variance, effects=loss.average * relative_variance)
+        log_factors.append(expected * loss.z_score(bernoulli_variance) - expected**2 / 2)
+        priors.append(WITH_THE_VARIANCE)
+    return float(special.logsumexp(log_factors, b=np.divide(priors, sum(priors))))
 
-    within_folds = (blended - blended.groupby(shared.folds[rows]).transform("mean")).to_numpy()
-    features = [z(column) for column in at_most(LARGE, shared.regressions.inputs).T]
-    usual = shared.outcomes[rows] @ shared.shares
-    scores = np.array([*features, z(usual), max(z(within_folds) - 1.3, 0)])
-    # Each score is standard normal if the effect is constant; the alternative has variance 5.
-    log_factors = [*(0.4 * scores**2 - np.log(5) / 2)]
-    shares = [0.5 / len(features)] * len(features) + [0.25, 0.25]
-    if shared.bounds:
-        # A probability is as likely to move in proportion to its room as in any other way.
-        room = shared.room(shared.outcomes[rows])
-        expected = z(room, average * room / np.average(room, weights=weight))
-        log_factors.append(expected * z(room) - expected**2 / 2)
-        shares.append(1)
-    return float(special.logsumexp(log_factors, b=np.divide(shares, sum(shares))))
+
+def _log_bayes_factor(z: float) -> float:
+    """The log ratio of two normal densities at z: the alternative's over the standard one's."""
+    return (z**2 * (1 - 1 / ALTERNATIVE_VARIANCE) - np.log(ALTERNATIVE_VARIANCE)) / 2

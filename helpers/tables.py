@@ -20,7 +20,7 @@ from typing import Any
 import pandas as pd
 
 from helpers import cells
-from helpers.encoding import find_columns
+from helpers.columns import find_columns
 
 MAX_BYTES = 2_000_000_000  # after unpacking
 MAX_ROWS = 10_000_000

@@ -7,7 +7,7 @@ from build import SMALL_TREES, experiment_from
 from scipy import stats
 
 from helpers import average_effect, evaluate, fit_learners, gain_curve, group_effects
-from helpers.evaluation import Z
+from helpers.estimate import Z
 from helpers.nuisance import doubly_robust_scores
 
 

@@ -6,7 +6,7 @@ from build import experiment_from
 from pandas.testing import assert_frame_equal
 
 from helpers import average_effect, evaluate, fit_learners, simulate
-from helpers.encoding import encode
+from helpers.experiment.encoding import encode
 from helpers.nuisance import Nuisances
 
 

@@ -1,0 +1,184 @@
+"""Adapting a copy of the reader's estimator to one regression, and fitting it."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+# Weighting the events would distort the probabilities whose difference we want.
+UNWEIGHTED = {"class_weight": None, "scale_pos_weight": 1, "is_unbalance": False}
+CONSTRAINTS = ("monotone_constraints", "monotonic_cst")
+EARLY_STOPPING = ("early_stopping_rounds", "early_stopping_round")
+VALIDATION_SHARE = 0.15  # of the training rows, to stop early on
+XGBOOST_MEAN_LOSSES = (
+    "binary:logistic",
+    "reg:logistic",
+    "count:poisson",
+    "reg:tweedie",
+    "reg:gamma",
+)
+
+
+def seeded_copy(estimator: Any, option: str, seed: int) -> Any:
+    """An unfitted copy, with a seed and no class weights."""
+    from sklearn.base import clone
+
+    can_fit = hasattr(estimator, "fit") and hasattr(estimator, "predict")
+    if isinstance(estimator, type) or not can_fit:
+        raise ValueError(
+            f"{option}= takes a model with fit and predict, like XGBRegressor(), not {estimator!r}."
+        )
+    if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
+        raise ValueError(
+            f"{option}={type(estimator).__name__}() predicts labels, and effects are differences "
+            "of probabilities. Pass a regressor, or a classifier with predict_proba."
+        )
+    estimator = clone(estimator, safe=False)
+    for path, value in settings(estimator, "random_state").items():
+        if value is None:
+            estimator.set_params(**{path: seed})
+    for name, value in UNWEIGHTED.items():
+        _set_everywhere(estimator, [name], value)
+    return _as_xgboost_regressor(estimator)
+
+
+def settings(estimator: Any, *names: str) -> dict[str, Any]:
+    """The settings with one of these names, by their paths through any pipeline or search."""
+    everything: dict[str, Any] = getattr(estimator, "get_params", dict)()
+    return {path: value for path, value in everything.items() if path.split("__")[-1] in names}
+
+
+def is_classifier(estimator: Any) -> bool:
+    from sklearn import base
+
+    if hasattr(estimator, "predict_proba"):
+        return True
+    return hasattr(estimator, "__sklearn_tags__") and base.is_classifier(estimator)
+
+
+def selects_columns(estimator: Any) -> bool:
+    """Whether it picks and encodes the table's columns by itself."""
+    return bool(settings(estimator, "transformers"))
+
+
+def for_probabilities(estimator: Any) -> Any:
+    """Plain XGBoost gets the logistic loss. Any other estimator is used as given."""
+    from sklearn.base import clone
+    from xgboost import XGBRegressor
+
+    if type(estimator) is XGBRegressor and estimator.objective == "reg:squarederror":
+        return clone(estimator).set_params(objective="reg:logistic")
+    return estimator
+
+
+def for_effects(estimator: Any) -> Any:
+    """A copy without what was meant for the outcome. Effects have either sign and any shape."""
+    from sklearn.base import clone
+
+    estimator = clone(estimator, safe=False)
+    for path, objective in settings(estimator, "objective").items():
+        if objective in XGBOOST_MEAN_LOSSES:
+            estimator.set_params(**{path: "reg:squarederror"})
+    _set_everywhere(estimator, CONSTRAINTS, None)
+    return estimator
+
+
+def constraints_by_name(estimator: Any, features: Sequence[str]) -> dict[str, dict[str, int]]:
+    """Each monotone constraint, by feature. A list follows the order of `features`."""
+    named = {}
+    for path, given in settings(estimator, *CONSTRAINTS).items():
+        if given is None or isinstance(given, dict):
+            named[path] = given
+            continue
+        signs = [int(sign) for sign in re.findall(r"-?\d+", str(np.asarray(given).tolist()))]
+        if len(signs) not in (len(features) - 1, len(features)):
+            raise ValueError(f"{path} needs a sign for each of {list(features[:-1])}.")
+        named[path] = dict(zip(features, signs, strict=False))
+    return {path: signs for path, signs in named.items() if signs}
+
+
+def route_column(estimator: Any, name: str, is_present: bool) -> None:
+    """Let a column that only some regressions have get past a `ColumnTransformer`."""
+    remainders = settings(estimator, "remainder")
+    for path, given in settings(estimator, "transformers").items():
+        steps, is_named = [], False
+        for label, step, columns in given:
+            if isinstance(columns, list | tuple) and name in columns:
+                is_named = True
+                columns = [each for each in columns if is_present or each != name]
+            steps.append((label, step, columns))
+        is_dropped = remainders[path.removesuffix("transformers") + "remainder"] == "drop"
+        if is_present and is_dropped and not is_named:
+            steps.append(("extra column", "passthrough", [name]))
+        estimator.set_params(**{path: steps})
+
+
+def fit_estimator(
+    estimator: Any, x: pd.DataFrame, y: np.ndarray, weight: np.ndarray, seed: int
+) -> None:
+    """Fit with weights and, if it stops early, with rows to stop on."""
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.validation import has_fit_parameter
+
+    random = np.random.default_rng(seed)
+    train, options = np.arange(len(y)), {}
+    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    if any(settings(last, *EARLY_STOPPING).values()):
+        validation, train = np.split(random.permutation(train), [int(VALIDATION_SHARE * len(y))])
+        options = _stopping_options(estimator, x, y, weight, train, validation)
+
+    if np.ptp(weight) > 0:
+        weight = weight[train] / weight[train].mean()
+        if has_fit_parameter(last, "sample_weight"):
+            options["sample_weight"] = weight
+        else:
+            # Drawing rows in proportion to their weights gives the same loss in expectation.
+            train = random.choice(train, len(train), p=weight / weight.sum())
+
+    if last is not estimator:
+        last_name, _ = estimator.steps[-1]
+        options = {f"{last_name}__{name}": value for name, value in options.items()}
+    estimator.fit(x.iloc[train], y[train], **options)
+
+
+def _stopping_options(
+    estimator: Any,
+    x: pd.DataFrame,
+    y: np.ndarray,
+    weight: np.ndarray,
+    train: np.ndarray,
+    validation: np.ndarray,
+) -> dict[str, Any]:
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.validation import has_fit_parameter
+
+    last, held_x = estimator, x.iloc[validation]
+    if isinstance(estimator, Pipeline):
+        last = estimator[-1]
+        if len(estimator) > 1:
+            held_x = estimator[:-1].fit(x.iloc[train], y[train]).transform(held_x)
+    booster = getattr(last, "estimator", last)  # a search hands its options on
+    held_weight = [weight[validation] / weight.mean()]
+    offered = {
+        "eval_set": [(held_x, y[validation])],
+        "sample_weight_eval_set": held_weight,  # XGBoost's name
+        "eval_sample_weight": held_weight,  # LightGBM's
+        "verbose": False,
+    }
+    return {name: value for name, value in offered.items() if has_fit_parameter(booster, name)}
+
+
+def _as_xgboost_regressor(estimator: Any) -> Any:
+    """XGBoost's classifiers as regressors with the same settings, which serve for any target."""
+    import xgboost as xgb
+
+    if type(estimator) is xgb.XGBClassifier and estimator.objective == "binary:logistic":
+        return xgb.XGBRegressor(**estimator.get_params() | {"objective": "reg:squarederror"})
+    return estimator
+
+
+def _set_everywhere(estimator: Any, names: Sequence[str], value: Any) -> None:
+    for path in settings(estimator, *names):
+        estimator.set_params(**{path: value})

@@ -1,0 +1,86 @@
+"""Ridge regression on every fold, averaged over penalties by their out-of-fold error.
+
+scikit-learn's `RidgeCV` has no logistic loss, and cannot share one penalty between folds.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from helpers.models.problem import Fold, Problem
+
+PENALTIES = np.logspace(4.5, -3.5, 17)[:, None]  # from flat to unpenalised, on standard inputs
+LEAST_VARIANCE = 1e-6  # of a probability, so that a Newton step stays finite
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    intercept: float
+    slopes: np.ndarray
+
+    def score(self, x: np.ndarray) -> np.ndarray:
+        return x @ self.slopes + self.intercept
+
+
+class Basis(NamedTuple):
+    """The columns that one fold is regressed on."""
+
+    train: np.ndarray
+    held: np.ndarray
+    prior_root: np.ndarray  # a square root of the prior covariance of their slopes
+
+
+class RidgeStep(NamedTuple):
+    lines: list[Line]  # one for each fold
+    scores: list[np.ndarray]  # of each fold's training rows
+    held_out: np.ndarray
+
+
+class _Path(NamedTuple):
+    """One fold's fit, with a row for each penalty."""
+
+    intercepts: np.ndarray
+    slopes: np.ndarray
+    held_out: np.ndarray
+    degrees_of_freedom: np.ndarray
+
+
+def ridge_step(problem: Problem, bases: list[Basis], scores: list[np.ndarray]) -> RidgeStep:
+    """One Newton step from each fold's `scores`. Under squared error, that is the whole fit."""
+    paths = problem.each(lambda *fold: _path(problem, *fold), bases, scores)
+    held_out = np.hstack([path.held_out for path in paths])
+
+    # Penalties that give the same fit must share one vote, or the unpenalised fit would win.
+    degrees_of_freedom = np.mean([path.degrees_of_freedom for path in paths], axis=0)
+    prior = np.gradient(np.log1p(degrees_of_freedom)) + 1e-12
+    posterior = problem.posterior(problem.loss(held_out), prior)
+
+    lines = [Line(float(posterior @ path.intercepts), posterior @ path.slopes) for path in paths]
+    scores = [line.score(basis.train) for line, basis in zip(lines, bases, strict=True)]
+    return RidgeStep(lines, scores, posterior @ held_out)
+
+
+def _path(problem: Problem, fold: Fold, basis: Basis, score: np.ndarray) -> _Path:
+    """Weighted least squares on the working response, for all penalties from one decomposition."""
+    mean = problem.inverse_link(score)
+    variance = np.maximum(mean * (1 - mean), LEAST_VARIANCE) if problem.logistic else 1.0
+    weight = fold.weight * variance
+    response = score + (fold.y - mean) / variance
+
+    mean_x = weight @ basis.train / weight.sum()
+    mean_response = weight @ response / weight.sum()
+    x = (basis.train - mean_x) * np.sqrt(weight)[:, None]
+    y = (response - mean_response) * np.sqrt(weight)
+
+    eigenvalues, eigenvectors = np.linalg.eigh(basis.prior_root.T @ (x.T @ x) @ basis.prior_root)
+    eigenvalues = eigenvalues.clip(0)
+    directions = basis.prior_root @ eigenvectors
+    slopes = (y @ x @ directions) / (eigenvalues + PENALTIES) @ directions.T
+    intercepts = mean_response - slopes @ mean_x
+    return _Path(
+        intercepts,
+        slopes,
+        held_out=intercepts[:, None] + slopes @ basis.held.T,
+        degrees_of_freedom=(eigenvalues / (eigenvalues + PENALTIES)).sum(axis=1),
+    )

@@ -1,0 +1,64 @@
+"""e(x): each row's chance of each arm."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from helpers.arrays import sample
+from helpers.experiment.experiment import varies_by_row
+from helpers.models.default import LARGE
+from helpers.models.groups import Grouping, has_group_effects
+from helpers.models.task import Constant, Model, Regression
+from helpers.nuisance.cross_fitting import CrossFitting
+from helpers.nuisance.sampling import evidence_on_arms
+
+# An estimated chance of an arm is kept above this fraction of the arm's share of all rows, so
+# that no row's weight is more than fifty times the usual one.
+RAREST = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Propensity:
+    models: tuple[Regression, ...]  # one for each treated arm
+    chances: np.ndarray  # a column for each arm: as given, or else estimated out of fold
+    blocks: tuple[Grouping, ...] = ()  # such as stores, if each had its own odds
+
+    @classmethod
+    def fit(
+        cls, cross_fitting: CrossFitting, model: Model, floors: np.ndarray | None = None
+    ) -> "Propensity":
+        """Known chances are modelled too, so that the X-learner has them for new rows."""
+        experiment, known = cross_fitting.experiment, cross_fitting.experiment.propensity
+        if known is not None and not varies_by_row(known):
+            return cls(tuple(Constant(float(chance)) for chance in known[0, 1:]), known)
+
+        regressions = cross_fitting.regressions(evidence_on_arms(experiment, cross_fitting.seed))
+        in_arm = np.eye(len(experiment.arms))[experiment.arm[regressions.kept]]
+        targets = in_arm if known is None else known[regressions.kept]
+        models = tuple(regressions.fit(model, target, bounds=(0, 1)) for target in targets.T[1:])
+        if known is not None:
+            return cls(models, known)
+
+        treated = cross_fitting.out_of_fold(*models)
+        chances = np.column_stack([1 - treated.sum(axis=1), treated])
+        chances = chances.clip(RAREST * experiment.shares if floors is None else floors)
+        chances /= chances.sum(axis=1, keepdims=True)
+        return cls(models, chances, _find_blocks(cross_fitting))
+
+    @property
+    def varies(self) -> bool:
+        return varies_by_row(self.chances)
+
+
+def _find_blocks(cross_fitting: CrossFitting) -> tuple[Grouping, ...]:
+    if not cross_fitting.groupings:
+        return ()
+    experiment = cross_fitting.experiment
+    draws = sample(experiment.draws(), LARGE)
+    matrix, weight = experiment.matrix[draws], np.ones(len(draws))
+    in_arm = np.eye(len(experiment.arms))[experiment.arm[draws]].T[1:]
+    return tuple(
+        grouping
+        for grouping in cross_fitting.groupings
+        if any(has_group_effects(grouping.codes(matrix), each, weight) for each in in_arm)
+    )

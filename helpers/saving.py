@@ -1,0 +1,74 @@
+"""Opening what `learners.save` and `campaign.save` wrote."""
+
+import os
+
+import numpy as np
+
+from helpers import archive, learners
+from helpers.campaign import Targeting
+from helpers.experiment.encoding import Column
+from helpers.last_stage import EffectRegression
+from helpers.models.default import Blend
+from helpers.models.groups import Factor, Grouping
+from helpers.models.inputs import Inputs
+from helpers.models.kernel import KernelFeatures, Surface
+from helpers.models.offsets import WithOffsets
+from helpers.models.ridge import Line
+from helpers.models.standardiser import Standardiser
+from helpers.models.task import Constant
+from helpers.models.trees import Trees
+from helpers.nuisance.nuisances import NuisanceModels
+
+# All that a file can build. Each only holds its fields: making one runs no code of its own.
+STORED = (
+    Targeting,
+    learners.EffectModel,
+    learners.ConstantLearner,
+    learners.SLearner,
+    learners.TLearner,
+    learners.XLearner,
+    learners.DRLearner,
+    learners.RLearner,
+    EffectRegression,
+    NuisanceModels,
+    Column,
+    Inputs,
+    Standardiser,
+    Constant,
+    Blend,
+    Line,
+    Trees,
+    Surface,
+    KernelFeatures,
+    WithOffsets,
+    Grouping,
+    Factor,
+)
+
+
+def load(path: str | os.PathLike[str]) -> learners.Learners | Targeting:
+    """Open a saved model: learners have `predict` and `weights`, and a campaign has `targets`.
+
+    The file holds JSON, arrays and XGBoost's trees. It has no pickle, and loading runs no code
+    from it. It holds no ids, outcomes or training table, but it is not anonymous. It has the
+    labels of categories, thresholds and extremes that are single rows' values and, for each kernel
+    (fitted up to 20,000 rows), a linear transform of 120 rows' features.
+
+    ```python
+    fit_learners(experiment).save("model.zip")
+    load("model.zip").predict(new_customers)
+    ```
+    """
+    stored = archive.read(path, STORED)
+    try:
+        for model in stored.models.values() if isinstance(stored, Targeting) else [stored]:
+            _try_one_row(model)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise archive.damaged(path) from error
+    return stored if isinstance(stored, Targeting) else learners.Learners(stored)
+
+
+def _try_one_row(model: learners.EffectModel) -> None:
+    """Parts that do not fit together are to fail now, and not on the reader's customers."""
+    width = sum(column.width for column in model.encoding)
+    model.effects(np.zeros((1, width), np.float32))
