@@ -29,8 +29,9 @@ def book(train: Simulation, test: Simulation, seed: int) -> Iterator[tuple[str, 
     effects = learners.predict(test.features)
     yield from effects.items()
     single = effects.drop(columns="stack")
-    target, weight = learners.nuisances.r_loss_terms(np.arange(len(train.treated)))
-    losses = weight @ learners.out_of_fold[single.columns].sub(target, axis=0) ** 2
+    y_residual, t_residual = learners.nuisances.partialled_out(np.arange(len(train.treated)))
+    explained = learners.out_of_fold[single.columns].mul(t_residual, axis=0)
+    losses = (explained.sub(y_residual, axis=0) ** 2).sum()
     yield "chosen by R-loss", single.iloc[:, np.argmin(losses)]
     yield "equal blend", single.mean(axis=1)
     yield "chosen by the truth", single[test.error(single).idxmin()]

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 from joblib import cpu_count
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 CHUNK = 32_768  # rows that stay in the processor's cache while every model reads them
 BULK_ROWS = 2_000  # enough for quartiles
@@ -44,9 +45,20 @@ def bulk(values: np.ndarray) -> tuple[float, float]:
 
 @contextmanager
 def workers() -> Iterator[ThreadPoolExecutor]:
-    """A thread for each usable core. Each task keeps to one, so the count changes no result."""
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cpu_count()) as pool:
-        yield pool
+    """A thread for each usable core, within any limit that is set on NumPy's threads.
+
+    Each task keeps to one thread, so the count changes no result.
+    """
+    with _native_libraries().limit(limits=1, user_api="blas") as limiter:
+        allowed = limiter.get_original_num_threads()["blas"] or cpu_count()
+        with ThreadPoolExecutor(min(allowed, cpu_count())) as pool:
+            yield pool
+
+
+@cache
+def _native_libraries() -> ThreadpoolController:
+    """Finding them takes longer than a small prediction."""
+    return ThreadpoolController()
 
 
 def in_chunks(

@@ -127,7 +127,7 @@ def test_a_feature_that_decides_the_dose_is_refused_unless_overruled():
         ({"table": TABLE.assign(y=TABLE.y.mask(TABLE.index < 3))}, "empty in 3"),
         ({"table": TABLE.assign(z=np.inf)}, "infinite"),
         ({"table": TABLE.assign(z=TABLE.y)}, "gives the outcome away"),
-        ({"table": TABLE.assign(z=TABLE.index)}, "identifier"),
+        ({"table": TABLE.assign(z=TABLE.index.map("c{}".format))}, "identifier"),
         ({"features": []}, "one feature"),
         ({"features": ["z", "t"]}, "Name it once"),
         ({"features": ["age"]}, "no column"),

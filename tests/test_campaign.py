@@ -114,7 +114,7 @@ def test_imbalance_is_found_and_no_overlap_names_its_feature(noise):
     tilted = analyse(noise.assign(a=noise.a + noise.arm), features=["a", "b"])
     assert tilted.features.balanced.to_dict() == {"a": False, "b": True}
     ruled = analyse(noise.assign(arm=noise.arm | (noise.a > 0)), features=["a", "b"])
-    with pytest.raises(ValueError, match=r"do not overlap.*\['a'\].*extrapolate="):
+    with pytest.raises(ValueError, match=r"do not overlap.*'a' above.*extrapolate="):
         ruled.targets()
 
 

@@ -254,7 +254,7 @@ def test_a_few_large_units_may_have_many_categories(noise):
 def test_limits(noise):
     with pytest.raises(ValueError, match="limit is 20 arms"):
         experiment_from(noise.assign(arm=ROW % 21))
-    with pytest.raises(ValueError, match="1 to 1,000 features"):
+    with pytest.raises(ValueError, match="at most 1,000 features"):
         experiment_from(noise, features=range(1_001))
     large = pd.concat([noise] * 5).assign(town=[f"t{row % 1_001}" for row in range(2_500)])
     with pytest.raises(ValueError, match="1,001 categories"):

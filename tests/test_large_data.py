@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from build import experiment_from
 from pandas.testing import assert_frame_equal
+from threadpoolctl import threadpool_limits
 
 from helpers import average_effect, evaluate, fit_learners, simulate
 from helpers.experiment.encoding import encode
-from helpers.nuisance import Nuisances
+from helpers.nuisance.scores import Scores
 
 
 @pytest.fixture(scope="module")
@@ -21,10 +22,10 @@ def learners(trial):
 
 
 def test_every_event_is_kept_and_the_rest_are_weighted_back(trial, learners):
-    weight = learners.nuisances.regressions.weight
+    weight = learners.row_weights
     assert (weight[trial.outcome == 1] == 1).all() and (weight > 0).mean() < 0.1
     assert weight.mean() == pytest.approx(1, abs=0.04)
-    expected = learners.nuisances.outcomes[:, 1].mean()
+    expected = learners.expected_outcomes[1].mean()
     assert expected == pytest.approx(trial.outcome[trial.treated == 1].mean(), rel=0.1)
 
 
@@ -39,10 +40,11 @@ def test_averages_and_out_of_fold_effects_use_every_row(trial, learners):
     assert abs(effects["constant"].iloc[0] - effect.value) < effect.se
 
 
-def test_predictions_do_not_depend_on_chunks_or_threads(trial, learners, monkeypatch):
+def test_predictions_do_not_depend_on_chunks_or_threads(trial, learners):
     together = learners.predict(trial.features[:70_000])[-100:]
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert np.allclose(learners.predict(trial.features[69_900:70_000]), together, atol=1e-7)
+    with threadpool_limits(1):
+        alone = learners.predict(trial.features[69_900:70_000])
+    assert np.allclose(alone, together, atol=1e-7)
 
 
 def test_the_simulated_features_have_criteos_statistics(trial):
@@ -59,11 +61,11 @@ def test_fitted_rows_are_noticed_in_a_large_table(learners, trial):
 
 
 def test_a_sampled_propensity_still_removes_confounding(monkeypatch):
-    monkeypatch.setattr("helpers.regression.KEPT_PER_ARM", 2_000)
+    monkeypatch.setattr("helpers.nuisance.sampling.KEPT_PER_ARM", 2_000)
     campaign = simulate.coupon(15_000, confounding=1, treated_share=0.8)
-    shared = Nuisances.for_scores(campaign.experiment(), seed=0)
-    assert np.abs(shared.propensity[:, 1] - campaign.truth.propensity).mean() < 0.02
-    assert shared.scores.mean() == pytest.approx(4, abs=0.8)
+    scores = Scores.of(campaign.experiment())
+    assert np.abs(scores.chances[:, 1] - campaign.truth.propensity).mean() < 0.02
+    assert scores.values.mean() == pytest.approx(4, abs=0.8)
 
 
 def test_float32_features_are_held_once_and_come_back_unchanged(shop):

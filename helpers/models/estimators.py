@@ -40,7 +40,7 @@ def seeded_copy(estimator: Any, option: str, seed: int) -> Any:
         if value is None:
             estimator.set_params(**{path: seed})
     for name, value in UNWEIGHTED.items():
-        _set_everywhere(estimator, [name], value)
+        _replace_settings(estimator, [name], value)
     return _as_xgboost_regressor(estimator)
 
 
@@ -81,7 +81,7 @@ def for_effects(estimator: Any) -> Any:
     for path, objective in settings(estimator, "objective").items():
         if objective in XGBOOST_MEAN_LOSSES:
             estimator.set_params(**{path: "reg:squarederror"})
-    _set_everywhere(estimator, CONSTRAINTS, None)
+    _replace_settings(estimator, CONSTRAINTS, None)
     return estimator
 
 
@@ -179,6 +179,8 @@ def _as_xgboost_regressor(estimator: Any) -> Any:
     return estimator
 
 
-def _set_everywhere(estimator: Any, names: Sequence[str], value: Any) -> None:
-    for path in settings(estimator, *names):
-        estimator.set_params(**{path: value})
+def _replace_settings(estimator: Any, names: Sequence[str], value: Any) -> None:
+    """Only those that are set: XGBoost warns of a setting that its loss has no use for."""
+    for path, given in settings(estimator, *names).items():
+        if given is not None:
+            estimator.set_params(**{path: value})

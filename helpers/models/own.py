@@ -21,7 +21,7 @@ from helpers.models.task import (
 )
 
 CHECKED_ROWS = 20_000
-TRIAL_ROWS = 200  # enough to see whether a model can predict below zero
+TRIAL_ROWS = 1_000  # enough to see whether a model can predict below zero
 # A mean residual counts as bias beyond this many standard errors, and this share of the target's
 # mean absolute deviation. Nearest neighbours and forests, which do estimate means, stay within it.
 BIAS_ERRORS, BIAS_SHARE = 3, 0.05

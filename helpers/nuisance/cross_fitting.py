@@ -1,5 +1,6 @@
 """What every regression on one experiment shares: its folds, inputs and groupings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,9 +13,10 @@ from helpers.experiment.values import in_order
 from helpers.models.default import fold_count
 from helpers.models.groups import Grouping
 from helpers.models.inputs import Inputs
+from helpers.models.interactions import Product
 from helpers.models.regressions import Regressions
 from helpers.models.task import Regression
-from helpers.nuisance.structure import find_groupings, find_interactions
+from helpers.nuisance.structure import find_groupings, products_in_arms
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +33,15 @@ class CrossFitting:
     ) -> "CrossFitting":
         labels = _assign_folds(experiment, folds, seed)
         inputs = Inputs.fit(experiment.matrix, code_columns(experiment.encoding))
+        plain = cls(experiment, labels, inputs, find_groupings(experiment), seed)
+        return plain.with_products(products_in_arms)
+
+    def with_products(self, find: Callable[[Experiment, Inputs], list[Product]]) -> "CrossFitting":
         # With known odds, a pattern that the models miss costs precision but causes no bias.
-        if experiment.propensity is None:
-            inputs = inputs.with_products(experiment.matrix, find_interactions(experiment, inputs))
-        return cls(experiment, labels, inputs, find_groupings(experiment), seed)
+        if self.experiment.propensity is not None:
+            return self
+        products = [*self.inputs.products, *find(self.experiment, self.inputs)]
+        return replace(self, inputs=self.inputs.with_products(self.experiment.matrix, products))
 
     def regressions(self, weight: np.ndarray | float = 1.0) -> Regressions:
         """The rows whose `weight` is above 0, ready to be fitted."""

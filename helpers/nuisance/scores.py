@@ -16,6 +16,7 @@ from helpers.nuisance.overlap import Gap, describe, find_gaps, union
 from helpers.nuisance.propensity import RAREST, Propensity
 from helpers.nuisance.recipe import default_propensity_model
 from helpers.nuisance.sampling import events_and_their_like
+from helpers.nuisance.structure import products_in_outcome
 
 Among = Literal["all", "treated"]
 NEXT_TO_ZERO = 1e-12
@@ -39,7 +40,9 @@ class Scores:
         """They are computed once for each seed, and kept with the experiment."""
         if (seed, among) not in experiment.scores:
             fit = _fit_among_treated if among == "treated" else _fit_among_all
-            scores = fit(CrossFitting.of(experiment, seed=seed))
+            # A faint pattern in the arms can bias an average, if it is strong in the outcome.
+            # The learners go without these products, which cost them more in noise than that.
+            scores = fit(CrossFitting.of(experiment, seed=seed).with_products(products_in_outcome))
             scores.values.flags.writeable = False
             experiment.scores[seed, among] = scores
         return experiment.scores[seed, among]

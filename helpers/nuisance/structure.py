@@ -24,15 +24,20 @@ FALSE_ALARM = 0.001
 MOST_PAIRS = 3
 
 
-def find_interactions(experiment: Experiment, inputs: Inputs) -> list[Product]:
-    """Products of features that predict the arm, or the outcome within the arms."""
+def products_in_arms(experiment: Experiment, inputs: Inputs) -> list[Product]:
+    """Products of features that predict the arm."""
     draws = sample(experiment.draws(), MOST_ROWS)
     x, arm = inputs.standardise(experiment.matrix[draws]), experiment.arm[draws]
-    outcome = experiment.outcome[draws]
+    treated_arms = range(1, len(experiment.arms))
+    return [product for code in treated_arms for product in find_products(x, 1.0 * (arm == code))]
+
+
+def products_in_outcome(experiment: Experiment, inputs: Inputs) -> list[Product]:
+    """Products of features that predict the outcome within the arms."""
+    draws = sample(experiment.draws(), MOST_ROWS)
+    arm, outcome = experiment.arm[draws], experiment.outcome[draws]
     arm_means = np.bincount(arm, outcome) / np.bincount(arm)
-    targets = [1.0 * (arm == code) for code in range(1, len(experiment.arms))]
-    targets.append(outcome - arm_means[arm])
-    return [product for target in targets for product in find_products(x, target)]
+    return find_products(inputs.standardise(experiment.matrix[draws]), outcome - arm_means[arm])
 
 
 def find_groupings(experiment: Experiment) -> tuple[Grouping, ...]:
