@@ -276,6 +276,10 @@ def test_a_rare_separator_is_named_and_can_be_given(read, separator, cause):
             read(content)
 
 
+def test_a_space_after_each_comma_beside_semicolons(read):
+    assert read("id, tags, y\n1, a;b, 3\n2, c;d, 4\n").tags.tolist() == ["a;b", "c;d"]
+
+
 def test_aligned_columns(read):
     table = read(' id  arm     y\n  1  "a b" 2.5 \n 20  c       3\n', separator=" ")
     assert table.to_numpy().tolist() == [[1, "a b", 2.5], [20, "c", 3]]
@@ -338,6 +342,30 @@ def test_titles_above_a_short_table(read, top):
 def test_a_last_row_is_a_total_by_its_content_and_not_its_label(read, last, is_data):
     table = read(f"brand,arm,visits,y\nShell,a,1,10\nEsso,b,2,10.5\nBP,a,3,10\n{last}\n")
     assert len(table) == 3 + is_data
+
+
+@pytest.mark.parametrize("top", ["Report, final\n\n", "Report\nExported:,2026\n", "By:,Eva\n"])
+def test_a_title_as_wide_as_the_table(read, top):
+    assert read(top + "arm,y\na,1\nb,0\n").to_dict("list") == {"arm": ["a", "b"], "y": [1, 0]}
+
+
+def test_comments_wider_than_the_table(read):
+    assert list(read("# one, two, three\n# four, five\narm,y\na,1\nb,0\n")) == ["arm", "y"]
+    assert list(read("# id,arm\n1,a\n2,b\n")) == ["# id", "arm"]
+
+
+def test_rows_of_data_are_never_taken_for_titles(read):
+    assert read("id,y\nu1,1\nu2,0\n\nid,y\nu3,1\nu4,0\n").id.tolist() == ["u1", "u2", "u3", "u4"]
+    assert read("id,y,,\nu1,1,,\nu2,0,call,back\nu3,1,,\n").id.tolist() == ["u1", "u2", "u3"]
+    with pytest.raises(ValueError, match="more cells"):
+        read("x,y\n1,2\n3,4\n\narm,rows,mean\na,2,3\n")
+
+
+def test_a_row_of_units_is_left_out(read):
+    with pytest.warns(TableWarning, match="row of units.*'years', 'USD'"):
+        table = read("arm,age,spend,y\n,years,USD,-\na,30,1.05,1\nb,40,2,0\n").drop(columns="y")
+    assert table.to_dict("list") == {"arm": ["a", "b"], "age": [30, 40], "spend": [1.05, 2]}
+    assert len(read("arm,age,spend\n,20,\na,30,1.05\nb,40,2\n")) == 3
 
 
 def test_short_rows_line_breaks_and_long_cells(read):

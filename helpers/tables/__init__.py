@@ -3,9 +3,11 @@
 `reading` takes a file through four steps:
 
 1. `files` says what kind of file it is.
-2. `delimited` (with `dialect`), `workbook` or `typed` reads its cells, within `limits`.
+2. Its cells are read, within `limits`: text by `delimited` (with `dialect`, `survey` and `rows`),
+   Excel by `workbook` (with `sheets`), and Parquet and Stata by `typed`.
 3. `layout` tells the header and the data from titles and totals.
-4. `cells` types each column, with the help of `codes`, `numbers` and `dates`.
+4. `converting` types each column of text (with `plain`, `codes`, `numbers` and `dates`), and
+   `mixed` each column of a workbook.
 """
 
 from helpers.tables.notes import TableWarning

@@ -63,10 +63,10 @@ def find_separator(start: str) -> str:
 def _sample_rows(start: str) -> str:
     """The first rows that have more than one cell, without the punctuation of their words."""
     unquoted = re.sub(r'"[^"]*"', "cell", start)
-    rows = []
-    for row in unquoted.split("\n")[:SAMPLE_ROWS]:
-        if "\t" in row or ";" in row:
-            row = row.replace(", ", " ")
-        if any(separator in row for separator in SEPARATORS):
-            rows.append(row)
-    return "\n".join(rows)
+    lines = unquoted.split("\n")[:SAMPLE_ROWS]
+    rows = [line for line in lines if any(separator in line for separator in SEPARATORS)]
+    sample = "\n".join(rows)
+    # Beside a tab or a semicolon in the first row, a comma and a space are part of a name.
+    if rows and re.search("[\t;]", rows[0]):
+        return sample.replace(", ", " ")
+    return sample

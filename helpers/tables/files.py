@@ -1,6 +1,7 @@
 """A file on disk: its bytes, what kind of file it is, and whether it was read as an input."""
 
 import gzip
+import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -51,6 +52,11 @@ def open_bytes(file: Path) -> IO[bytes]:
     if is_gzipped(file):
         return cast(IO[bytes], gzip.open(file))
     return file.open("rb")
+
+
+def open_text(file: Path, encoding: str) -> IO[str]:
+    """The file's text, with every kind of line end as a newline."""
+    return io.TextIOWrapper(open_bytes(file), encoding=encoding)
 
 
 def blocks(file: Path) -> Iterator[bytes]:

@@ -7,13 +7,14 @@ otherwise.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from helpers.tables import cells
-from helpers.tables.notes import counted
+from helpers.tables.notes import counted, listed
 from helpers.tables.sheets import Uncomputed
 
 TITLE_ROWS = 50  # at most, above the header
@@ -35,24 +36,44 @@ class Grid:
     body: pd.DataFrame
 
 
-def find_header(rows: Sequence[Row], notes: list[str]) -> int:
-    """The place of the header among the first `rows` that are not empty."""
+def find_header(top: dict[int, list[str]], notes: list[str]) -> int:
+    """The line of the header, among the `top` rows that are not empty, by their lines."""
+    lines, rows = list(top), list(top.values())
     header = 0
-    for place in range(1, min(len(rows), TITLE_ROWS + 1)):
-        if _is_better_header(rows[place], rows[header], below=rows[place + 1 :]):
+    for place in range(1, _count_candidates(rows)):
+        row, above = rows[place], rows[header]
+        data = [other for other in rows[place + 1 :] if other != row]
+        if row == above or _recurs(row, rows[header + 1 : place] + data):
+            continue
+        is_set_apart = place == header + 1 and lines[place] > lines[header] + 1
+        if _is_better_header(row, above, data, is_set_apart):
             header = place
     if header:
         notes.append(f"Left out {counted(header, 'row')} above the header.")
     if not _count_names(rows[header]):
         notes.append("The first row has no words, but was read as the names of the columns.")
-    return header
+    return lines[header]
 
 
-def _is_better_header(row: Row, above: Row, below: Sequence[Row]) -> bool:
-    if _count_names(row) <= _count_names(above):
+def _count_candidates(rows: Sequence[Row]) -> int:
+    """How many rows could be the header: none can, below two that start with a number or a date."""
+    starts_with_value = [_count_filled(row) > 1 and cells.is_value(row[0]) for row in rows]
+    for place, pair in enumerate(pairwise(starts_with_value[: TITLE_ROWS + 1])):
+        if all(pair):
+            return place + 1
+    return min(len(rows), TITLE_ROWS + 1)
+
+
+def _is_better_header(row: Row, above: Row, data: Sequence[Row], is_set_apart: bool) -> bool:
+    """Whether `row` names the columns and `above` does not. An empty line may set them apart."""
+    if above[0].startswith("#") and _heads_values(row, data):
+        return True
+    gain = _count_names(row) - _count_names(above)
+    if gain < 0:
         return False
-    data = [other for other in below if other != row]
-    if _recurs(row, data):
+    if _is_detail(above) or (is_set_apart and _heads_values(row, data)):
+        return True
+    if gain == 0:
         return False
     if _is_title(above, row):
         return True
@@ -81,14 +102,23 @@ def _recurs(row: Row, data: Sequence[Row]) -> bool:
     return len(words & values) >= len(words) / 2
 
 
+def _is_detail(row: Row) -> bool:
+    """Whether `row` is a label and its value, such as "Exported:" and a date."""
+    label, *rest = (cell for cell in row if cell)
+    return label.endswith(":") and len(rest) == 1 and not rest[0].endswith(":")
+
+
 def _is_title(above: Row, row: Row) -> bool:
-    """Whether `above` is too narrow to name the columns of `row`, or is a label and its value."""
-    if len(above) < len(row) or above[0].endswith(":"):
+    """Whether `above` is too narrow to name the columns of `row`."""
+    if len(above) < len(row):
         return True
     # pandas and R leave the first name empty, above the labels of the rows.
     if not above[0] and row[0] and above[-1]:
         return False
-    return _count_filled(above) <= _count_filled(row) / 2
+    if _count_filled(above) == 1:
+        return True
+    is_all_names = _count_names(row) == _count_filled(row)
+    return is_all_names and _count_filled(above) <= _count_filled(row) / 2
 
 
 def _heads_values(row: Row, data: Sequence[Row]) -> bool:
@@ -105,10 +135,11 @@ def _heads_values(row: Row, data: Sequence[Row]) -> bool:
 
 
 def keep_data(grid: Grid, notes: list[str]) -> pd.DataFrame:
-    """The rows of data under their names, without empty rows, totals or repeated headers."""
+    """The data under their names, without empty rows, repeated headers, units or totals."""
     table = _name_columns(grid)
     table = _drop_empty_rows(table, notes)
     table = _drop_repeated_headers(table, grid.names, notes)
+    table = _drop_units(table, notes)
     table = _drop_footer(table, notes)
     table = table.copy(deep=False)
     table.index = pd.RangeIndex(len(table))
@@ -152,6 +183,21 @@ def _drop_repeated_headers(table: pd.DataFrame, names: list[str], notes: list[st
             return table
     notes.append(f"Left out {counted(int(repeats.sum()), 'row')} repeating the header.")
     return table[~repeats]
+
+
+def _drop_units(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """A first row with words such as "$" or "days" over numbers, and nothing over the rest."""
+    if table.empty or not table.iloc[0].hasnans:
+        return table
+    filled = {place: str(cell) for place, cell in enumerate(table.iloc[0]) if pd.notna(cell)}
+    units = {place: cell for place, cell in filled.items() if not cells.is_gap(cell)}
+    if not units:
+        return table
+    for place, unit in units.items():
+        if cells.is_value(unit) or not cells.holds_values(table.iloc[1:, place]):
+            return table
+    notes.append(f"Left out a row of units below the header: {listed(list(units.values()))}.")
+    return table.iloc[1:]
 
 
 def _drop_footer(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from helpers.tables import cells, codes
+from helpers.tables import cells, codes, converting, numbers
 from helpers.tables.notes import listed
 from helpers.tables.sheets import refuse_uncomputed
 
@@ -19,14 +19,14 @@ def convert(column: pd.Series, rules: cells.Rules, notes: list[str]) -> pd.Serie
     is_text = present.map(lambda cell: isinstance(cell, str)).astype(bool)
     stored, texts = present[~is_text], present[is_text].astype(cells.TEXT)
     if stored.empty:
-        return cells.convert_stored_text(column.astype(cells.TEXT), rules, notes)
+        return converting.convert_stored_text(column.astype(cells.TEXT), rules, notes)
 
     kinds = set(stored.map(type))
     are_numbers = kinds <= {int, float}
     if are_numbers and _are_long_ids(stored):
-        return cells.keep_as_typed(_shown(column, rounded=_are_rounded(stored)), notes)
+        return converting.keep_as_typed(_shown(column, rounded=_are_rounded(stored)), notes)
     if column.name in rules.text or _are_irregular_ids(column, kinds):
-        return cells.keep_as_typed(_shown(column), notes)
+        return converting.keep_as_typed(_shown(column), notes)
     if kinds == {bool} and len(stored) == len(column):
         return column.astype(bool)
 
@@ -47,15 +47,15 @@ def _join(
     column: pd.Series, values: pd.Series, texts: pd.Series, rules: cells.Rules, notes: list[str]
 ) -> pd.Series | None:
     """The stored `values` and those typed as `texts`, or None if the texts are something else."""
-    is_missing = cells.find_gaps(texts, levels=column.nunique())
+    is_missing = converting.find_gaps(numbers.without_unit(texts), levels=column.nunique())
     typed = texts[~is_missing]
     if not typed.empty:
         # The other rows stay as gaps, so that any note counts rows from the header.
-        parsed = cells.convert(typed.reindex(column.index), rules, notes)[typed.index]
+        parsed = converting.convert(typed.reindex(column.index), rules, notes)[typed.index]
         if not _same_kind(parsed, values):
             words = typed[~typed.map(cells.is_value).astype(bool)]
             if 0 < len(words) < (1 - cells.MOSTLY) * column.count():
-                notes.append(cells.stray_note(column.name, words.index[0], words.iloc[0]))
+                notes.append(converting.stray_note(column.name, words.index[0], words.iloc[0]))
             return None
         if parsed.dtype.kind == "f" and (parsed % 1 == 0).all() and values.dtype.kind == "i":
             parsed = parsed.astype(values.dtype)

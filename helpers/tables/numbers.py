@@ -12,7 +12,7 @@ GROUPED = {
     ",": r"[1-9]\d{0,2}([. '’]\d\d\d)+",
 }
 NUMBER = {
-    mark: rf"([-+]?(((\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+){EXPONENT}|[iI]nf(inity)?))"
+    mark: rf"([-+]?((([0-9]+|{grouped})([{mark}][0-9]*)?|[{mark}][0-9]+){EXPONENT}|[iI]nf(inity)?))"
     for mark, grouped in GROUPED.items()
 }
 WHOLE = rf"-?\d{{1,{EXACT_DIGITS}}}"

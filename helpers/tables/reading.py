@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from helpers.columns import find_columns
-from helpers.tables import cells, delimited, files, layout, mixed, typed, workbook
+from helpers.tables import cells, converting, delimited, files, layout, mixed, typed, workbook
 from helpers.tables.notes import TableWarning
 
 Converter = Callable[[pd.Series, cells.Rules, list[str]], pd.Series]
@@ -99,10 +99,10 @@ def _read(
         grid, separator = delimited.read(file, encoding, separator, rules, notes)
         cells.trim(grid.body, grid.names, notes)
         table = layout.keep_data(grid, notes)
-        return _convert(table, cells.TEXT, cells.convert, rules.given(separator), notes)
+        return _convert(table, cells.TEXT, converting.convert, rules.given(separator), notes)
     table = typed.read_parquet(file) if kind == "parquet" else typed.read_stata(file)
     cells.trim(table, list(table.columns), notes)
-    return _convert(table, cells.TEXT, cells.convert_stored_text, rules, notes)
+    return _convert(table, cells.TEXT, converting.convert_stored_text, rules, notes)
 
 
 def _convert(

@@ -101,7 +101,7 @@ def _find_grid(sheet: Sheet, notes: list[str]) -> layout.Grid:
             top[row] = shown
     if not top:
         raise ValueError(f"Its sheet {sheet.title!r} is empty. Export it again.")
-    header = list(top)[layout.find_header(list(top.values()), notes)]
+    header = layout.find_header(top, notes)
     refuse_uncomputed([column.get(header) for column in columns])
 
     rows = [row for row in sheet.rows if row > header]
