@@ -16,8 +16,8 @@ from helpers.tables import cells, dialect, files, layout, limits, plain
 from helpers.tables.rows import TextFile, open_rows
 from helpers.tables.survey import survey_text
 
-BATCH_CELLS = 500_000  # held as Python strings at a time
-RARE_SEPARATORS = " :~^\x01\x1f"
+BATCH_ROWS = 1_000  # held as Python strings at a time; larger batches are slower
+RARE_SEPARATORS = " :~^\x01\x1f"  # too common within cells, or too odd, to be assumed
 
 
 def read(
@@ -116,7 +116,7 @@ def _read_any_rows(source: TextFile, header_line: int, names: list[str]) -> pa.T
     with open_rows(source) as rows:
         below = (row for line, row in rows if line > header_line)
         even = _make_even(below, names, source.separator)
-        while batch := list(islice(even, BATCH_CELLS // len(names))):
+        while batch := list(islice(even, BATCH_ROWS)):
             batches.append(pa.record_batch(list(zip(*batch, strict=True)), schema=schema))
     return pa.Table.from_batches(batches, schema)
 

@@ -7,7 +7,7 @@ from helpers.tables import files
 
 # Other legacy encodings cannot be told apart in a file that is mostly digits.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+CONTINUATION_BYTES = bytes(range(0x80, 0xC0))  # in UTF-8, every byte of a letter but its first
 # The first wins a tie: cells often hold commas and bars, and seldom tabs or semicolons.
 SEPARATORS = "\t;,|"
 SAMPLE_ROWS = 200  # titles and totals are then a small part of the sample
