@@ -9,7 +9,7 @@ from typing import IO, Literal, cast
 
 from helpers.tables import limits
 
-BLOCK = 2**20  # bytes read at a time, so that a pass over a file needs no memory to speak of
+BLOCK = 2**16  # bytes read at a time: a few hundred rows, which stay in the processor's cache
 GZIP = b"\x1f\x8b"
 OTHER_KINDS = {
     rb"%PDF-": "a PDF document",

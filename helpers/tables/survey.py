@@ -8,7 +8,7 @@ import numpy as np
 
 from helpers.tables import files, limits
 
-SAMPLE_CHARACTERS = 200_000  # a few hundred ordinary rows
+SAMPLE_CHARACTERS = 200_000  # at most, however long the first lines are
 OTHER_TEXTS = {
     r"(?is)\s*(<!--.*?-->\s*)?<(!doctype html|html|head|body|meta|table|div|script|style)\b[^,]": (
         "a web page"
