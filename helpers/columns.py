@@ -38,10 +38,10 @@ def find_columns(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
     _require_frame(table)
     alike: dict[str, list[str]] = {}
     for name in table.columns.unique():
-        alike.setdefault(_name_key(name), []).append(name)
+        alike.setdefault(name_key(name), []).append(name)
     found = []
     for name in names:
-        matches = [name] if name in table.columns else alike.get(_name_key(name), [name])
+        matches = [name] if name in table.columns else alike.get(name_key(name), [name])
         if len(matches) > 1:
             raise ValueError(f"{name!r} could be any of the columns {matches}. Type one exactly.")
         found += matches
@@ -49,7 +49,7 @@ def find_columns(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
     return found
 
 
-def _name_key(name: object) -> str:
+def name_key(name: object) -> str:
     return spelling(name).replace(" ", "_")
 
 

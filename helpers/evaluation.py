@@ -57,7 +57,7 @@ def average_effect(
 
     - `among`: "all" rows; the "treated" alone, which needs only that they have like controls; or
       those in the "overlap", which leaves out the rows that have nobody to be compared with.
-    - `extrapolate`: let the outcome models guess for those rows.
+    - `extrapolate`: let the models guess, for those rows or where the arms are too hard to adjust.
     """
     if among not in ("all", "treated", "overlap"):
         raise ValueError(f"among must be 'all', 'treated' or 'overlap', not {among!r}.")

@@ -28,7 +28,7 @@ def test_two_values_give_probabilities_and_a_far_origin_is_no_obstacle():
     x = rng.normal(size=(1_000, 1))
     chance = 1 / (1 + np.exp(-3 * x[:, 0]))
     predicted = AutoRegressor().fit(x + 1.7e9, rng.random(1_000) < chance).predict(x + 1.7e9)
-    assert 0 < predicted.min() and predicted.max() < 1 and np.abs(predicted - chance).mean() < 0.04
+    assert predicted.min() > 0 and predicted.max() < 1 and np.abs(predicted - chance).mean() < 0.04
 
 
 def test_it_works_inside_econmls_learners():

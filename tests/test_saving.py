@@ -29,7 +29,8 @@ def customers(rows, seed):
             "spend": rng.lognormal(3, 1, rows).round(2),
             "band": pd.cut(rng.random(rows), [0, 0.5, 1]),
             "store": [f"store {number}" for number in store],
-            "joined": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 9_000, rows), "h"),
+            "joined": pd.Timestamp("2024-01-01")
+            + pd.to_timedelta(rng.integers(0, 9_000, rows), "h"),
         }
     )
     is_treated = rng.random(rows) < 0.35 + 0.3 * (store % 2)

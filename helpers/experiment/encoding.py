@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from helpers.arrays import CHUNK, bulk, sample
-from helpers.columns import find_columns, spelling
+from helpers.columns import find_columns, name_key, spelling
 from helpers.experiment.values import as_numbers, commonest_first, kind_of, read_labels
 
 # A category's commonest levels get a 0/1 column each. If there are more, a last one codes all.
@@ -118,7 +118,7 @@ Encoding = tuple[Column, ...]
 
 def learn_encoding(features: pd.DataFrame, flagged: int = FLAGGED_LEVELS) -> Encoding:
     """The encoding of each feature, in order of name, so that column order does not matter."""
-    names = sorted(features.columns, key=lambda name: (spelling(name).replace(" ", "_"), str(name)))
+    names = sorted(features.columns, key=lambda name: (name_key(name), str(name)))
     return tuple(Column.learn(features[name], flagged) for name in names)
 
 

@@ -13,6 +13,7 @@ from helpers.estimate import Estimate, Z, mean_estimate, score_interval, t_quant
 
 # The expected variance counts for as much as this many draws, as in the "plus four" interval.
 PRIOR_DRAWS = 4
+FEWEST_DEGREES = 2  # of freedom: one unit may outweigh all the others, but they are still evidence
 NEGLIGIBLE = 0.02  # of the margin: within this, the usual interval stands
 
 
@@ -42,7 +43,7 @@ class Noise:
 
         shortfall = max(expected_variance - usual.se**2, 0)
         variance = usual.se**2 + shortfall * PRIOR_DRAWS / (PRIOR_DRAWS + draws) + bias**2
-        z = t_quantile(max(draws - 2, 1))
+        z = t_quantile(max(draws, FEWEST_DEGREES))
         # One huge value in either arm can reverse the skew that is seen, so allow for both.
         seen_drift = (seen * seen) @ seen / (seen @ seen)
         expected_drift = self._cumulant(possible, 3) / (expected_variance or 1)

@@ -1,6 +1,6 @@
 """Finding the rows that have nobody to be compared with, and saying who they are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,20 +33,24 @@ class Gap:
     beyond_luck: float = 1.0  # the share of them that small groups would not explain
 
 
-def find_gaps(cross_fitting: CrossFitting, propensity: Propensity, arm: int) -> list[Gap]:
-    """Where `arm` is absent: at either end of a feature, where its odds are lowest, or by group."""
-    search = _Search(cross_fitting, arm)
-    gaps = [*search.at_ends_of_features(), *search.in_groups(propensity)]
-    if cross_fitting.experiment.propensity is None and propensity.varies:
-        gaps += search.at_lowest(propensity.chances[:, arm])
+def find_gaps(
+    cross_fitting: CrossFitting, propensity: Propensity, arms: Iterable[int]
+) -> list[Gap]:
+    """Where an arm is absent: at an end of a feature, in a group, or where its odds are lowest."""
+    gaps: list[Gap] = []
+    for arm in arms:
+        search = _Search(cross_fitting, arm)
+        gaps += search.at_ends_of_features()
+        gaps += search.in_groups(propensity)
+        if cross_fitting.experiment.propensity is None and propensity.varies:
+            gaps += search.at_lowest(propensity.chances[:, arm])
     return gaps
 
 
 def warning_on_overlap(cross_fitting: CrossFitting, propensity: Propensity) -> str | None:
     """What to tell somebody who fits learners, if many rows certainly have no comparison."""
     arms, count = range(len(cross_fitting.experiment.arms)), len(cross_fitting.experiment)
-    gaps = [gap for arm in arms for gap in find_gaps(cross_fitting, propensity, arm)]
-    gaps = [gap for gap in gaps if gap.is_certain]
+    gaps = [gap for gap in find_gaps(cross_fitting, propensity, arms) if gap.is_certain]
     if not gaps or union(gaps, count).mean() < WORTH_A_WARNING:
         return None
     return f"{describe(gaps, np.ones(count, bool))} Effects for them are guesses."

@@ -1,6 +1,7 @@
 """An experiment's own doubly robust scores, which every average and evaluation is made from."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -15,11 +16,15 @@ from helpers.nuisance.nuisances import Nuisances
 from helpers.nuisance.overlap import Gap, describe, find_gaps, union
 from helpers.nuisance.propensity import RAREST, Propensity
 from helpers.nuisance.recipe import default_propensity_model
+from helpers.nuisance.remainder import likely_remainder
 from helpers.nuisance.sampling import events_and_their_like
 from helpers.nuisance.structure import products_in_outcome
 
 Among = Literal["all", "treated"]
 NEXT_TO_ZERO = 1e-12
+# In standard errors: how much likely bias an interval is widened for, before it is refused. The
+# remainder is allowed more, since it is a bound.
+MOST_GUESSWORK, MOST_REMAINDER = 1.0, 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,7 @@ class Scores:
     weight: np.ndarray  # of each row in the average
     counted: np.ndarray  # the rows that the average is about
     gaps: list[Gap]  # in the overlap
+    remainder: np.ndarray  # for each arm: the likely bias from the models' errors
     unit: np.ndarray | None
     randomised_unit: np.ndarray | None
 
@@ -52,8 +58,9 @@ class Scores:
         return Noise(self.residuals, control, treated, self.unit, self.randomised_unit)
 
     def average(self, arm: int = 1, *, extrapolate: bool = False) -> Estimate:
-        """Unless told to `extrapolate`, the interval allows for what rests on guesses."""
-        bias = 0.0 if extrapolate else self._guesswork(arm, self.gaps)
+        """The interval allows for the models' errors and, unless told to extrapolate, for gaps."""
+        guesswork = 0.0 if extrapolate else self._guesswork(arm, self.gaps)
+        bias = np.hypot(guesswork, self._remainder(arm))
         return self.noise(arm).estimate(self.values[:, arm - 1], self.weight, bias)
 
     @property
@@ -62,13 +69,14 @@ class Scores:
 
     @property
     def overlaps(self) -> bool:
-        """Whether guesses could move each arm's average by no more than its standard error."""
-        return not self.certain_gaps or all(
-            self._guesswork(arm, self.certain_gaps) <= mean_estimate(values, self.unit).se
-            for arm, values in enumerate(self.values.T, start=1)
+        """Whether each arm's average would stand without the guesses for rows in the gaps."""
+        return all(
+            self._guesswork(arm, self.certain_gaps) <= MOST_GUESSWORK * se
+            for arm, se in self._standard_errors.items()
         )
 
-    def require_overlap(self) -> None:
+    def require_sound(self) -> None:
+        """Refuse scores whose average would owe more to the models than to the data."""
         if not self.overlaps:
             whom = "rows" if self.counted.all() else "treated rows"
             raise ValueError(
@@ -78,6 +86,23 @@ class Scores:
                 "gives the effect for the rest. To let the outcome models guess, pass "
                 "extrapolate=True; intervals do not allow for that guess."
             )
+        for arm, se in self._standard_errors.items():
+            if self._remainder(arm) > MOST_REMAINDER * se:
+                raise ValueError(
+                    "The arms are too hard to adjust: the features move both the arm and the "
+                    "outcome in ways that the models fit only roughly. Their errors could shift "
+                    f"the average by {self._remainder(arm):.2g}, where its standard error is "
+                    f"{se:.2g}. Give the odds as propensity= if you know them, or use features "
+                    "that are closer to what decided the arm. To go on, pass extrapolate=True."
+                )
+
+    @cached_property
+    def _standard_errors(self) -> dict[int, float]:
+        by_arm = enumerate(self.values.T, start=1)
+        return {arm: mean_estimate(values, self.unit).se for arm, values in by_arm}
+
+    def _remainder(self, arm: int) -> float:
+        return float(self.remainder[0] + self.remainder[arm])
 
     def _guesswork(self, arm: int, gaps: list[Gap]) -> float:
         """How far an arm's average could be moved by the guesses for rows that lack a comparison.
@@ -110,16 +135,24 @@ def checked_scores(
 ) -> Scores:
     scores = Scores.of(experiment, seed, among)
     if not extrapolate:
-        scores.require_overlap()
+        scores.require_sound()
     return scores
 
 
 def _fit_among_all(cross_fitting: CrossFitting) -> Scores:
     experiment = cross_fitting.experiment
     nuisances = _fit_nuisances(cross_fitting, floors=RAREST * experiment.shares)
-    everybody = np.broadcast_to(True, len(experiment))
-    weight = np.broadcast_to(1.0, len(experiment))
-    return _scores(nuisances, nuisances.scores, weight, everybody, range(len(experiment.arms)))
+    return Scores(
+        nuisances.scores,
+        nuisances.residuals,
+        nuisances.propensity.chances,
+        weight=np.broadcast_to(1.0, len(experiment)),
+        counted=np.broadcast_to(True, len(experiment)),
+        gaps=find_gaps(cross_fitting, nuisances.propensity, range(len(experiment.arms))),
+        remainder=likely_remainder(nuisances),
+        unit=experiment.unit,
+        randomised_unit=experiment.randomised_unit,
+    )
 
 
 def _fit_among_treated(cross_fitting: CrossFitting) -> Scores:
@@ -134,8 +167,18 @@ def _fit_among_treated(cross_fitting: CrossFitting) -> Scores:
     gains = np.where(treated, 1, -treated_chance / control_chance) * over_untreated
     effect = gains.sum() / treated.sum()
     values = effect + (gains - treated * effect) / treated_share
-    weight = treated_chance / treated_share
-    return _scores(nuisances, values[:, None], weight, treated == 1, needed_arms=range(1))
+    # Only the controls' outcome is modelled, so only they must be present and well fitted.
+    return Scores(
+        values[:, None],
+        nuisances.residuals,
+        nuisances.propensity.chances,
+        weight=treated_chance / treated_share,
+        counted=treated == 1,
+        gaps=find_gaps(cross_fitting, nuisances.propensity, arms=[0]),
+        remainder=np.array([likely_remainder(nuisances)[0] / treated_share, 0]),
+        unit=experiment.unit,
+        randomised_unit=experiment.randomised_unit,
+    )
 
 
 def _fit_nuisances(cross_fitting: CrossFitting, floors: np.ndarray) -> Nuisances:
@@ -152,26 +195,3 @@ def _fit_nuisances(cross_fitting: CrossFitting, floors: np.ndarray) -> Nuisances
         len(experiment), candidates, sceptical=not propensity.varies, seed=seed
     )
     return Nuisances(cross_fitting, propensity, regressions, bounds).with_outcome_models(model)
-
-
-def _scores(
-    nuisances: Nuisances,
-    values: np.ndarray,
-    weight: np.ndarray,
-    counted: np.ndarray,
-    needed_arms: range,
-) -> Scores:
-    experiment, propensity = nuisances.experiment, nuisances.propensity
-    gaps = [
-        gap for arm in needed_arms for gap in find_gaps(nuisances.cross_fitting, propensity, arm)
-    ]
-    return Scores(
-        values,
-        nuisances.residuals,
-        propensity.chances,
-        weight,
-        counted,
-        gaps,
-        experiment.unit,
-        experiment.randomised_unit,
-    )

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from helpers.columns import GAPS, spelling
+from helpers.columns import GAPS, name_key
 from helpers.tables import codes, numbers
 from helpers.tables.cells import SAMPLE, Rules, as_text, is_gap, is_value
 
@@ -37,7 +37,7 @@ def convert(column: pd.Series, rules: Rules) -> pd.Series | None:
 
 def are_decimals(name: object, sample: Sequence[str], rules: Rules) -> bool:
     """Whether a column that starts with `sample` can only be amounts with a decimal point."""
-    if codes.is_id_name(name) or _loosely(name) in map(_loosely, rules.text):
+    if codes.is_id_name(name) or name_key(name) in map(name_key, rules.text):
         return False
     present = [cell for cell in sample if cell]
     if not all(re.fullmatch(PLAIN_DECIMAL, cell) for cell in present):
@@ -49,10 +49,6 @@ def are_decimals(name: object, sample: Sequence[str], rules: Rules) -> bool:
     if rules.decimal == "." or (rules.decimal is None and rules.point_is_usual):
         return bool(fractions)
     return any(not re.fullmatch(numbers.NUMBER[","], cell) for cell in fractions)
-
-
-def _loosely(name: object) -> str:
-    return spelling(name).replace(" ", "_")
 
 
 def _is_word(cell: str) -> bool:
