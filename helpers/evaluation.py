@@ -19,7 +19,7 @@ from helpers.estimate import Estimate, mean_estimate, unit_totals
 from helpers.experiment import Experiment
 from helpers.experiment.roles import MIN_UNITS, require_units
 from helpers.experiment.values import in_order
-from helpers.nuisance.overlap import union, who
+from helpers.nuisance.overlap import in_any, who
 from helpers.nuisance.scores import Scores, checked_scores
 from helpers.provenance import KEY, folds_behind, has_fitted_rows
 from helpers.ranking import Ranking, varies
@@ -99,7 +99,7 @@ def _trim(experiment: Experiment, seed: int) -> tuple[Experiment, str]:
         if not scores.certain_gaps or (dropped and scores.overlaps):
             break
         dropped.append(who(scores.certain_gaps))
-        experiment = experiment.take(union(scores.certain_gaps, len(experiment)) == 0)
+        experiment = experiment.take(~in_any(scores.certain_gaps))
         require_units(experiment.arms, experiment.arm, experiment.unit, MIN_UNITS)
     if not dropped:
         return experiment, ""

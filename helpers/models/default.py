@@ -83,7 +83,7 @@ class DefaultModel:
         mean = float(np.average(target, weights=task.weight))
         spread = float(np.sqrt(np.average((target - mean) ** 2, weights=task.weight)))
         inputs_vary = inputs.size and any((row != inputs[0]).any() for row in inputs)
-        if spread <= 1e-12 * abs(mean) or not inputs_vary:
+        if spread <= 1e-12 * abs(mean) or not inputs_vary or not self.candidates:
             return Constant(mean)
 
         # The candidates see a probability, or else a target with mean 0 and variance 1.

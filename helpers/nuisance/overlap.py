@@ -51,22 +51,27 @@ def warning_on_overlap(cross_fitting: CrossFitting, propensity: Propensity) -> s
     """What to tell somebody who fits learners, if many rows certainly have no comparison."""
     arms, count = range(len(cross_fitting.experiment.arms)), len(cross_fitting.experiment)
     gaps = [gap for gap in find_gaps(cross_fitting, propensity, arms) if gap.is_certain]
-    if not gaps or union(gaps, count).mean() < WORTH_A_WARNING:
+    everybody = np.ones(count, bool)
+    if share_stranded(gaps, everybody) < WORTH_A_WARNING:
         return None
-    return f"{describe(gaps, np.ones(count, bool))} Effects for them are guesses."
+    return f"{describe(gaps, everybody)} Effects for them are guesses."
 
 
-def union(gaps: list[Gap], count: int) -> np.ndarray:
-    """For each of `count` rows, from 0 to 1: whether it is in a gap that luck does not explain."""
-    stranded = np.zeros(count, np.float32)
+def in_any(gaps: list[Gap]) -> np.ndarray:
+    return np.logical_or.reduce([gap.rows for gap in gaps])
+
+
+def share_stranded(gaps: list[Gap], counted: np.ndarray) -> float:
+    """The share of the `counted` rows that are in a gap, beyond what small groups would explain."""
+    stranded = np.zeros(len(counted), np.float32)
     for gap in gaps:
         stranded[gap.rows] = np.maximum(stranded[gap.rows], gap.beyond_luck)
-    return stranded
+    return float(stranded[counted].mean())
 
 
 def describe(gaps: list[Gap], counted: np.ndarray, whom: str = "rows") -> str:
     """One sentence on the share of the `counted` rows that are in the gaps, and who they are."""
-    share = union(gaps, len(counted))[counted].mean()
+    share = in_any(gaps)[counted].mean()
     percentage = f"{share:.0%}" if share >= 0.01 else f"{share:.2%}"
     return (
         f"The arms do not overlap: {percentage} of {whom} have nobody to be compared with "
@@ -126,10 +131,10 @@ class _Search:
             by_luck = np.exp(np.bincount(codes, np.log1p(-self.chance)))
             beyond_luck = 1.0
             if grouping in propensity.blocks and is_absent.any():
-                beyond_luck = 1 - by_luck[codes].sum() / is_absent[codes].sum()
+                beyond_luck = max(1 - by_luck[codes].sum() / is_absent[codes].sum(), 0)
             else:
                 is_absent &= by_luck < FALSE_ALARM / len(groups)
-            if is_absent.any() and beyond_luck > 0:
+            if is_absent.any():
                 rows = np.isin(grouping.values(self.experiment.matrix), groups[is_absent])
                 words = (
                     f"the odds of treatment differ by {grouping.name}, and their groups lack an "

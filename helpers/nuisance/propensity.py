@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from helpers.arrays import sample
+from helpers.estimate import mean_estimate
 from helpers.experiment.experiment import varies_by_row
-from helpers.models.default import LARGE
-from helpers.models.groups import Grouping, has_group_effects
-from helpers.models.task import Constant, Model, Regression
+from helpers.models.default import CLEAR_LEAD, LARGE, DefaultModel
+from helpers.models.groups import Grouping
+from helpers.models.regressions import Regressions
+from helpers.models.task import Constant, Model, Regression, out_of_fold
 from helpers.nuisance.cross_fitting import CrossFitting
 from helpers.nuisance.sampling import evidence_on_arms
+from helpers.nuisance.structure import has_own_odds
 
 # An estimated chance of an arm is kept above this fraction of the arm's share of all rows, so
 # that no row's weight is more than fifty times the usual one.
@@ -39,15 +42,33 @@ class Propensity:
         if known is not None:
             return cls(models, known)
 
+        blocks = _find_blocks(cross_fitting)
+        if blocks and isinstance(model, DefaultModel):
+            pairs = zip(models, targets.T[1:], strict=True)
+            models = tuple(_simplest(fitted, regressions, target) for fitted, target in pairs)
         treated = cross_fitting.out_of_fold(*models)
         chances = np.column_stack([1 - treated.sum(axis=1), treated])
         chances = chances.clip(RAREST * experiment.shares if floors is None else floors)
         chances /= chances.sum(axis=1, keepdims=True)
-        return cls(models, chances, _find_blocks(cross_fitting))
+        return cls(models, chances, blocks)
 
     @property
     def varies(self) -> bool:
         return varies_by_row(self.chances)
+
+
+def _simplest(fitted: Regression, regressions: Regressions, in_arm: np.ndarray) -> Regression:
+    """Odds for each group and nothing more, unless the full model clearly does better.
+
+    Trees that try to follow many groups also pick up noise from the other features.
+    """
+    by_group = regressions.fit(DefaultModel(candidates=()), in_arm, bounds=(0, 1))
+    errors = [
+        (in_arm - out_of_fold(each, regressions.rows, regressions.folds)) ** 2
+        for each in (by_group, fitted)
+    ]
+    lead = mean_estimate(regressions.weight[regressions.kept] * (errors[0] - errors[1]))
+    return fitted if lead.value > CLEAR_LEAD * lead.se else by_group
 
 
 def _find_blocks(cross_fitting: CrossFitting) -> tuple[Grouping, ...]:
@@ -55,10 +76,5 @@ def _find_blocks(cross_fitting: CrossFitting) -> tuple[Grouping, ...]:
         return ()
     experiment = cross_fitting.experiment
     draws = sample(experiment.draws(), LARGE)
-    matrix, weight = experiment.matrix[draws], np.ones(len(draws))
-    in_arm = np.eye(len(experiment.arms))[experiment.arm[draws]].T[1:]
-    return tuple(
-        grouping
-        for grouping in cross_fitting.groupings
-        if any(has_group_effects(grouping.codes(matrix), each, weight) for each in in_arm)
-    )
+    matrix, arm = experiment.matrix[draws], experiment.arm[draws]
+    return tuple(each for each in cross_fitting.groupings if has_own_odds(each, matrix, arm))

@@ -12,8 +12,8 @@ from helpers.models.default import QUICK, THOROUGH, DefaultModel
 from helpers.models.task import two_values_or_mostly_lowest
 from helpers.nuisance.cross_fitting import CrossFitting
 from helpers.nuisance.intervals import Noise
-from helpers.nuisance.nuisances import Nuisances
-from helpers.nuisance.overlap import Gap, describe, find_gaps, union
+from helpers.nuisance.nuisances import Nuisances, score_formula
+from helpers.nuisance.overlap import Gap, describe, find_gaps, in_any, share_stranded
 from helpers.nuisance.propensity import RAREST, Propensity
 from helpers.nuisance.recipe import default_propensity_model
 from helpers.nuisance.remainder import likely_remainder
@@ -114,12 +114,11 @@ class Scores:
         if not gaps:
             return 0.0
         values, count = self.values[:, arm - 1], len(self.values)
-        stranded = union(gaps, count) * self.counted
-        if stranded.min() > 0 or not stranded.any():
-            return np.inf if stranded.any() else 0.0
-        others = values[stranded == 0].mean()
-        departure = stranded @ (values - others) / count
-        certain_share = union([gap for gap in gaps if gap.is_certain], count)[self.counted].mean()
+        stranded = in_any(gaps) & self.counted
+        if stranded.all():
+            return np.inf
+        departure = (values[stranded] - values[~stranded].mean()).sum() / count
+        certain_share = share_stranded([gap for gap in gaps if gap.is_certain], self.counted)
         return float(np.hypot(departure, certain_share * self.residuals.std(dtype=float)))
 
 
@@ -142,8 +141,9 @@ def checked_scores(
 def _fit_among_all(cross_fitting: CrossFitting) -> Scores:
     experiment = cross_fitting.experiment
     nuisances = _fit_nuisances(cross_fitting, floors=RAREST * experiment.shares)
+    chances = _balanced_within_blocks(nuisances)
     return Scores(
-        nuisances.scores,
+        score_formula(experiment.outcome, experiment.arm, nuisances.outcomes, chances),
         nuisances.residuals,
         nuisances.propensity.chances,
         weight=np.broadcast_to(1.0, len(experiment)),
@@ -179,6 +179,20 @@ def _fit_among_treated(cross_fitting: CrossFitting) -> Scores:
         unit=experiment.unit,
         randomised_unit=experiment.randomised_unit,
     )
+
+
+def _balanced_within_blocks(nuisances: Nuisances) -> np.ndarray:
+    """The chances, rescaled so that each arm's weights add up to the rows of each block.
+
+    That is post-stratification: whatever a block adds to the outcome then cancels exactly.
+    """
+    experiment, chances = nuisances.experiment, nuisances.propensity.chances
+    for block in nuisances.propensity.blocks:
+        codes, chances = block.codes(experiment.matrix), chances.copy()
+        for arm, column in enumerate(chances.T):
+            ratio = np.bincount(codes, (experiment.arm == arm) / column) / np.bincount(codes)
+            column *= np.where(ratio > 0, ratio, 1)[codes]
+    return chances
 
 
 def _fit_nuisances(cross_fitting: CrossFitting, floors: np.ndarray) -> Nuisances:

@@ -12,7 +12,7 @@ from scipy import special
 from helpers.arrays import sample
 from helpers.experiment import Experiment
 from helpers.experiment.encoding import FLAGGED_LEVELS, layout
-from helpers.models.groups import Factor, Grouping
+from helpers.models.groups import Factor, Grouping, has_group_effects
 from helpers.models.inputs import Inputs
 from helpers.models.interactions import MOST_ROWS, Product, find_products
 
@@ -41,9 +41,9 @@ def products_in_outcome(experiment: Experiment, inputs: Inputs) -> list[Product]
 
 
 def find_groupings(experiment: Experiment) -> tuple[Grouping, ...]:
-    """Features with many values, and pairs with few whose cells have their own odds."""
+    """Features with many values, and those with few, or pairs of them, that set the odds."""
     draws = sample(experiment.draws(), MOST_ROWS)
-    matrix = experiment.matrix[draws]
+    matrix, arm = experiment.matrix[draws], experiment.arm[draws]
     found, coarse = [], []
     for column, start in layout(experiment.encoding):
         factor = Factor(start + column.flags) if column.has_codes else Factor(start, column.flags)
@@ -53,11 +53,21 @@ def find_groupings(experiment: Experiment) -> tuple[Grouping, ...]:
         repeat = values <= min(MOST_VALUES, len(draws) / ROWS_PER_VALUE)
         if grouping.hidden or (repeat and not are_few):
             found.append(grouping)
-        if are_few and values > 1:
+        elif are_few and values > 1:
             coarse.append(grouping)
-    if experiment.propensity is None and len(coarse) > 1:
-        found += _crossed(coarse, matrix, experiment.arm[draws])
-    return tuple(found)
+    if experiment.propensity is not None:
+        return tuple(found)
+    # Any model can follow two values, but not always a few that go up and down.
+    several = [each for each in coarse if each.codes(matrix).max() > 1]
+    found += [each for each in several if has_own_odds(each, matrix, arm)]
+    return (*found, *_crossed(coarse, matrix, arm)) if len(coarse) > 1 else tuple(found)
+
+
+def has_own_odds(grouping: Grouping, matrix: np.ndarray, arm: np.ndarray) -> bool:
+    """Whether the odds of some arm jump from group to group."""
+    codes, weight = grouping.codes(matrix), np.ones(len(arm))
+    treated_arms = range(1, arm.max() + 1)
+    return any(has_group_effects(codes, 1.0 * (arm == code), weight) for code in treated_arms)
 
 
 def _crossed(coarse: list[Grouping], matrix: np.ndarray, arm: np.ndarray) -> list[Grouping]:

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from helpers.columns import GAPS, name_key
+from helpers.columns import GAPS, name_key, spelling
 from helpers.tables import codes, numbers
 from helpers.tables.cells import SAMPLE, Rules, as_text, is_gap, is_value
 
