@@ -199,17 +199,17 @@ def group_effects(
     """
     table, _ = _judged_effects(experiment, effects, allow_fitted_rows)
     scores = checked_scores(experiment, seed, extrapolate)
-    noise, treated = scores.noise(), experiment.treated
+    noise, is_treated = scores.noise(), experiment.treated == 1
 
     def by_group(name: str) -> list[dict[str, Any]]:
         predicted = table[name].to_numpy()
         ranking, rows = Ranking.of(predicted, scores.values[:, 0]), []
-        for group, (start, end) in enumerate(pairwise(_shares(groups)), start=1):
-            weight = (ranking.within(end) - ranking.within(start)) * groups
+        tops = ((ranking.within(share), ranking.gain_terms(share)) for share in _shares(groups))
+        for group, (before, after) in enumerate(pairwise(tops), start=1):
+            weight, terms = (groups * (new - old) for old, new in zip(before, after, strict=True))
+            is_member = weight > ROUNDING
             effect = Estimate(np.nan, np.nan)
-            members = treated[weight > ROUNDING]
-            if members.any() and not members.all():
-                terms = (ranking.gain_terms(end) - ranking.gain_terms(start)) * groups
+            if 0 < np.count_nonzero(is_member & is_treated) < np.count_nonzero(is_member):
                 effect = noise.estimate(terms, weight)
             labels = {"learner": name, "group": group, "predicted": (weight * predicted).mean()}
             rows.append(labels | effect.columns("effect"))

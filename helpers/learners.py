@@ -303,7 +303,7 @@ def fit_learners(
       of named columns: as you gave them if it has a `ColumnTransformer`, and otherwise with gaps
       filled and a 0/1 column for each level, as in `region_north`. Its class weights are turned
       off, plain XGBoost gets the logistic loss on a 0/1 outcome, and a model whose held-out
-      predictions miss the mean is refused.
+      predictions miss the mean is refused, or rescaled if it has a Poisson-like loss.
     - `effect_model`: one for the last stage of X, DR and R, which predicts effects. By default it
       is `model` without its monotone constraints, or a tuned one if that cannot go below zero.
     - `propensity_model`: one for the chance of treatment, if that is not known; by default tuned.

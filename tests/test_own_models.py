@@ -101,6 +101,15 @@ def test_models_with_other_losses_or_early_stopping_find_the_effect(kind, model)
         assert (found.corrwith(truth) > 0.6).all()
 
 
+def test_an_overfitted_log_link_is_brought_back_to_the_mean():
+    table, truth = trial("skewed")
+    table["y"] *= np.random.default_rng(1).random(len(table)) < 0.2
+    model = XGBRegressor(objective="reg:tweedie", n_jobs=1)
+    learners = fit_learners(experiment_from(table), model=model, learners=["T"])
+    fresh = table.assign(spend=table.age, age=table.spend)
+    assert learners.predict(fresh)["T"].mean() == pytest.approx(0.2 * truth.mean(), rel=0.4)
+
+
 def test_a_forest_is_used_as_given():
     table, _ = trial("counts")
     forest, x = XGBRFRegressor(random_state=0, **QUICK), table[["spend"]].astype("float32")

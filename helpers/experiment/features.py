@@ -100,15 +100,17 @@ class FeatureCheck:
 
     def _is_all_but_absent(self, marked: np.ndarray, in_arm: np.ndarray) -> bool:
         rarest = 0 if self.odds_are_known else ALL_BUT_ABSENT
-        is_rare = marked[in_arm].mean() <= rarest * marked[~in_arm].mean()
+        size, inside = np.count_nonzero(in_arm), np.count_nonzero(marked & in_arm)
+        share_outside = (np.count_nonzero(marked) - inside) / (len(marked) - size)
+        is_rare = inside / size <= rarest * share_outside
         return is_rare and _chance_of_so_few(marked, in_arm, self.randomised) < BY_CHANCE
 
     def _gives_away(self, values: np.ndarray, group: np.ndarray) -> bool:
         """Whether rows with one outcome share a value that most of the other rows lack."""
-        if min(group.sum(), (~group).sum()) < MIN_EVENTS:
+        if not MIN_EVENTS <= np.count_nonzero(group) <= len(group) - MIN_EVENTS:
             return False
         differs = _differs_from_usual(values, np.flatnonzero(group)[:SEARCHED_ROWS])
-        if differs is None or differs[group].any() or differs[~group].mean() <= 0.5:
+        if differs is None or (differs & group).any() or differs[~group].mean() <= 0.5:
             return False
         if _chance_of_so_few(differs, group, None) >= BY_CHANCE:
             return False

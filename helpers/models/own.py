@@ -27,7 +27,7 @@ TRIAL_ROWS = 1_000  # enough to see whether a model can predict below zero
 BIAS_ERRORS, BIAS_SHARE = 3, 0.05
 # Overfitting also moves the held-out mean, but leaves less than this share of it in training.
 TRAINING_SHARE = 0.2
-# These losses aim at the mean, but give up its exact balance in training for a log link.
+# These losses aim at the mean. Through their log link, overfitting lowers it, which can be undone.
 LOG_LINK_LOSSES = ("count:poisson", "reg:tweedie", "reg:gamma", "poisson", "tweedie", "gamma")
 
 
@@ -52,6 +52,7 @@ class CrossFitted:
     model: "OwnModel"
     by_fold: dict[int | None, Any]
     bounds: Bounds
+    scale: float = 1.0
 
     not_storable = (
         "`save` stores only the default models, since yours could not be loaded without running "
@@ -67,7 +68,7 @@ class CrossFitted:
             predictions = estimator.predict_proba(x)[:, 1]
         else:
             predictions = np.ravel(estimator.predict(x))
-        return from_share(predictions.astype(float), self.bounds)
+        return from_share(self.scale * predictions.astype(float), self.bounds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,12 +104,26 @@ class OwnModel:
             return Constant(float(np.average(task.target_without(None), weights=task.weight)))
 
         fitted = CrossFitted(self, self._fit(task, [None]), task.bounds)
+        losses = estimators.settings(self.estimator, "objective", "loss").values()
+        has_log_link = any(loss in LOG_LINK_LOSSES for loss in losses)
         training_bias = self._training_bias(fitted, task)
         if self.with_folds or training_bias:
             by_fold = self._fit(task, list(range(task.fold_count)))
             fitted = replace(fitted, by_fold=fitted.by_fold | by_fold)
-        if training_bias:
-            self._refuse_if_biased(fitted, task, training_bias)
+        if not training_bias:
+            return fitted
+
+        predicted, actual, tolerance = _held_out_means(fitted, task.sample(CHECKED_ROWS))
+        bias = predicted - actual
+        if abs(bias) > tolerance and has_log_link:
+            return replace(fitted, scale=actual / predicted)
+        if abs(bias) > tolerance and training_bias / bias > TRAINING_SHARE:
+            raise ValueError(
+                f"{self.option}={type(self.estimator).__name__}() does not estimate the mean: on "
+                f"held-out rows it predicts {predicted:.3g} on average, where its target averages "
+                f"{actual:.3g}. Class weights, a median loss or a transformed target do that, and "
+                "they distort every effect. Use squared error or log loss, with no class weights."
+            )
         return fitted
 
     def cross_fitted(self) -> "OwnModel":
@@ -173,9 +188,6 @@ class OwnModel:
 
     def _training_bias(self, fitted: CrossFitted, task: Task) -> float:
         """The mean residual of the training rows, or 0 if it is too small to look into."""
-        losses = estimators.settings(self.estimator, "objective", "loss").values()
-        if any(isinstance(loss, str) and loss in LOG_LINK_LOSSES for loss in losses):
-            return 0.0
         task = replace(task, target=task.target_without(None)).sample(CHECKED_ROWS)
         predictions = fitted.predict(task.rows)
         if not np.isfinite(predictions).all():
@@ -183,19 +195,13 @@ class OwnModel:
         bias = np.average(predictions - task.held_out_target, weights=task.weight)
         return float(bias) if abs(bias) > TRAINING_SHARE * _tolerance(task, predictions) else 0.0
 
-    def _refuse_if_biased(self, fitted: CrossFitted, task: Task, training_bias: float) -> None:
-        task = task.sample(CHECKED_ROWS)
-        predictions = out_of_fold(fitted, task.rows, task.folds)
-        predicted = np.average(predictions, weights=task.weight)
-        actual = np.average(task.held_out_target, weights=task.weight)
-        bias = predicted - actual
-        if abs(bias) > _tolerance(task, predictions) and training_bias / bias > TRAINING_SHARE:
-            raise ValueError(
-                f"{self.option}={type(self.estimator).__name__}() does not estimate the mean: on "
-                f"held-out rows it predicts {predicted:.3g} on average, where its target averages "
-                f"{actual:.3g}. Class weights, a median loss or a transformed target do that, and "
-                "they distort every effect. Use squared error or log loss, with no class weights."
-            )
+
+def _held_out_means(fitted: CrossFitted, task: Task) -> tuple[float, float, float]:
+    """The mean prediction out of fold, the mean target, and how far apart they may be."""
+    predictions = out_of_fold(fitted, task.rows, task.folds)
+    predicted = float(np.average(predictions, weights=task.weight))
+    actual = float(np.average(task.held_out_target, weights=task.weight))
+    return predicted, actual, _tolerance(task, predictions)
 
 
 def _tolerance(task: Task, predictions: np.ndarray) -> float:

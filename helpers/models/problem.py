@@ -51,7 +51,9 @@ class Problem:
     def loss(self, score: np.ndarray) -> np.ndarray:
         """The out-of-fold deviance of a vector of scores, or of each row of a matrix."""
         if self.logistic:
-            return 2 * (np.logaddexp(0, score) - self.target * score) @ self.weight
+            # Several times quicker than np.logaddexp(0, score).
+            softplus = np.maximum(score, 0) + np.log(1 + np.exp(-np.abs(score)))
+            return 2 * (softplus - self.target * score) @ self.weight
         return (score - self.target) ** 2 @ self.weight
 
     def dispersion(self, loss: float) -> float:

@@ -30,7 +30,9 @@ class Regressions:
         kept = np.flatnonzero(weight)
         if len(kept) < len(matrix):
             matrix, folds = matrix[kept], folds[kept]
-        standardised = in_chunks(lambda some, _: inputs.rows(matrix[some]).inputs, len(matrix))
+        standardised = in_chunks(
+            lambda some, _: inputs.rows(matrix.take(some, 0)).inputs, len(matrix)
+        )
         return cls(weight, kept, Rows(matrix, standardised), folds)
 
     def take(self, chosen: np.ndarray) -> "Regressions":

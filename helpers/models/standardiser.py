@@ -50,8 +50,13 @@ class Standardiser:
         return cls(lowest, highest, origin, skewed, stretch, centre, spread)
 
     def transform(self, matrix: np.ndarray) -> np.ndarray:
-        x = matrix.clip(self.lowest, self.highest) - self.origin
+        x = matrix.clip(self.lowest, self.highest)
+        x -= self.origin
         x[:, self.skewed] = np.arcsinh(x[:, self.skewed] * self.stretch)
-        x = (x - self.centre) / self.spread
-        body = x.clip(-TAIL, TAIL)
-        return body + np.arcsinh(x - body)
+        x -= self.centre
+        x /= self.spread
+        far = np.flatnonzero(np.abs(x) > TAIL)
+        values = x.take(far)
+        body = values.clip(-TAIL, TAIL)
+        x.put(far, body + np.arcsinh(values - body))
+        return x

@@ -6,6 +6,7 @@ chances of the arms also give the variance and the skew to be expected.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -57,16 +58,23 @@ class Noise:
 
     def _cumulant(self, amounts: np.ndarray, order: int) -> float:
         """Of a sum in which each draw's amount is divided by the chance of the arm that it gets."""
-        return float(amounts**order @ self._moment(order))
+        powers = amounts * amounts
+        for _ in range(order - 2):  # NumPy's general power is ten times slower
+            powers *= amounts
+        return float(powers @ self._moments[order])
 
-    def _moment(self, order: int) -> np.ndarray:
-        """For each draw, the expected power of 1 / e_1 if treated and of -1 / e_0 if a control."""
-        if_treated = self.treated_chance ** (1 - order)
-        if_control = (-1) ** order * self.control_chance ** (1 - order)
-        if self.randomised_unit is None:
-            return if_treated + if_control
-        sizes = np.bincount(self.randomised_unit).clip(1)
-        return np.bincount(self.randomised_unit, if_treated + if_control) / sizes
+    @cached_property
+    def _moments(self) -> dict[int, np.ndarray]:
+        """For each draw, the expected powers of 1 / e_1 if treated and of -1 / e_0 if a control."""
+        unit, moments = self.randomised_unit, {}
+        if_treated, if_control = np.ones(len(self.residuals)), -np.ones(len(self.residuals))
+        for order in (2, 3, 4):
+            if_treated /= self.treated_chance
+            if_control /= -self.control_chance
+            moments[order] = unit_totals(if_treated + if_control, unit)
+            if unit is not None:
+                moments[order] /= np.bincount(unit).clip(1)
+        return moments
 
     def _effective_draws(self, weight: np.ndarray) -> float:
         """How many equal, evenly assigned units would pin the variance down as well as these do.
@@ -74,7 +82,7 @@ class Noise:
         It is Satterthwaite's count, which small arms and a few large units both bring down.
         """
         sizes = unit_totals(weight, self.randomised_unit)
-        variances = sizes**2 * self._moment(2)
+        variances = sizes**2 * self._moments[2]
         draws = variances.sum() ** 2 / self._cumulant(sizes, 4)
         if self.unit is None or self.randomised_unit is not None:
             return float(draws)

@@ -49,6 +49,8 @@ def find_gaps(
 
 def warning_on_overlap(cross_fitting: CrossFitting, propensity: Propensity) -> str | None:
     """What to tell somebody who fits learners, if many rows certainly have no comparison."""
+    if cross_fitting.experiment.propensity is not None:
+        return None
     arms, count = range(len(cross_fitting.experiment.arms)), len(cross_fitting.experiment)
     gaps = [gap for gap in find_gaps(cross_fitting, propensity, arms) if gap.is_certain]
     everybody = np.ones(count, bool)

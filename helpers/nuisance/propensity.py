@@ -46,6 +46,9 @@ class Propensity:
         if blocks and isinstance(model, DefaultModel):
             pairs = zip(models, targets.T[1:], strict=True)
             models = tuple(_simplest(fitted, regressions, target) for fitted, target in pairs)
+        if all(isinstance(each, Constant) for each in models):
+            even = experiment.shares
+            return cls(models, np.broadcast_to(even, (len(experiment), len(even))), blocks)
         treated = cross_fitting.out_of_fold(*models)
         chances = np.column_stack([1 - treated.sum(axis=1), treated])
         chances = chances.clip(RAREST * experiment.shares if floors is None else floors)
