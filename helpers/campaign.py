@@ -11,16 +11,15 @@ import pandas as pd
 from scipy import special
 
 from helpers import archive
-from helpers.columns import find_columns
 from helpers.estimate import POWER, Z
 from helpers.evaluation import arm_average, evaluate, group_effects
 from helpers.experiment import Experiment, roles
 from helpers.experiment.encoding import encode
 from helpers.experiment.values import as_pandas, by_arm, kind_of
-from helpers.learners import EffectModel, Learners, fit_learners
+from helpers.learners import Learners, fit_learners
 from helpers.nuisance.recipe import Recipe
 from helpers.nuisance.scores import Scores, checked_scores
-from helpers.policy import Costs, Verdict, arm_effects, judge_targeting, recommend
+from helpers.policy import Costs, Targeting, Verdict, arm_effects, judge_targeting, recommend
 from helpers.segments import Segments
 
 FALSE_IMBALANCE = 0.01  # the chance that a randomised campaign has a feature called unbalanced
@@ -59,38 +58,7 @@ def analyse_campaign(
     recommend(pd.DataFrame(0.0, [0], treated), control=control, **terms)
     Recipe.choose(experiment, ["T"], **models)
     options = {"extrapolate": extrapolate, "seed": seed}
-    return Campaign(experiment, _ids(table, unit), unit, terms, options, models)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Targeting:
-    """What a saved campaign is: all that makes a list for new customers, and none of its rows."""
-
-    control: Any
-    models: dict[Any, EffectModel]
-    averages: dict[Any, float] | None  # to go by, unless targeting was shown to help
-    terms: dict[str, Any]
-    unit: str | None
-
-    def __repr__(self) -> str:
-        return f"Targeting({', '.join(map(repr, self.models))} against {self.control!r})"
-
-    def targets(self, new: pd.DataFrame | None = None) -> pd.DataFrame:
-        """Each new customer's id, effects and `recommended_arm`, as the campaign would give."""
-        if new is None:
-            raise ValueError("A saved campaign has no customers of its own. Pass a table of them.")
-        new = as_pandas(new)
-        effects = {
-            arm: model.predict(new)["stack"].to_numpy() for arm, model in self.models.items()
-        }
-        return self.listed(pd.DataFrame(effects), _ids(new, self.unit))
-
-    def listed(self, effects: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
-        effects = effects.groupby(ids.to_numpy(), sort=False).mean()
-        basis = effects if self.averages is None else pd.DataFrame(self.averages, effects.index)
-        policy = recommend(basis, control=self.control, **self.terms)
-        listed = effects.add_prefix("effect_").assign(recommended_arm=policy)
-        return listed.rename_axis(ids.name).reset_index()
+    return Campaign(experiment, roles.read_ids(table, unit), unit, terms, options, models)
 
 
 @dataclass(eq=False, repr=False)
@@ -241,11 +209,3 @@ class Campaign:
     def _fit(self, data: Experiment) -> dict[Any, Learners]:
         settings = {"learners": ["stack"], "seed": self.options["seed"], **self.models}
         return {arm: fit_learners(data.contrast(arm), **settings) for arm in data.arms[1:]}
-
-
-def _ids(table: pd.DataFrame, unit: str | None) -> pd.Series:
-    if unit is None:
-        return pd.Series(np.arange(len(table)) + 1, name="row")
-    column = table[find_columns(table, [unit])[0]]
-    roles.require_complete(column, "id")
-    return column.copy()

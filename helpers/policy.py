@@ -17,8 +17,9 @@ import pandas as pd
 from helpers.estimate import POWER, Estimate, Z, mean_estimate, unit_totals
 from helpers.evaluation import align_effects
 from helpers.experiment import Experiment
+from helpers.experiment.roles import read_ids
 from helpers.experiment.values import as_pandas
-from helpers.learners import Learners
+from helpers.learners import EffectModel, Learners
 from helpers.nuisance import doubly_robust_scores
 from helpers.provenance import KEY
 
@@ -95,6 +96,37 @@ def recommend(
     policy = pd.Series(pd.Index(arms).take(choice), index=effects.index, name="arm")
     policy.attrs = effects.attrs
     return policy
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Targeting:
+    """What a saved campaign is: all that makes a list for new customers, and none of its rows."""
+
+    control: Any
+    models: dict[Any, EffectModel]
+    averages: dict[Any, float] | None  # to go by, unless targeting was shown to help
+    terms: dict[str, Any]
+    unit: str | None
+
+    def __repr__(self) -> str:
+        return f"Targeting({', '.join(map(repr, self.models))} against {self.control!r})"
+
+    def targets(self, new: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Each new customer's id, effects and `recommended_arm`, as the campaign would give."""
+        if new is None:
+            raise ValueError("A saved campaign has no customers of its own. Pass a table of them.")
+        new = as_pandas(new)
+        effects = {
+            arm: model.predict(new)["stack"].to_numpy() for arm, model in self.models.items()
+        }
+        return self.listed(pd.DataFrame(effects), read_ids(new, self.unit))
+
+    def listed(self, effects: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
+        effects = effects.groupby(ids.to_numpy(), sort=False).mean()
+        basis = effects if self.averages is None else pd.DataFrame(self.averages, effects.index)
+        policy = recommend(basis, control=self.control, **self.terms)
+        listed = effects.add_prefix("effect_").assign(recommended_arm=policy)
+        return listed.rename_axis(ids.name).reset_index()
 
 
 def policy_values(

@@ -89,9 +89,10 @@ def _edges_between_ties(ranked: np.ndarray) -> np.ndarray:
     """True before each block of tied values, highest first, and after the last."""
     steps, rounding = -np.diff(ranked), ROUNDING * np.abs(ranked[1:])
     is_edge = np.r_[True, steps > rounding, True]
-    # Many rows leave tiny steps everywhere, so a run of them is a tie only if it is narrow in all.
+    # Many rows leave tiny steps everywhere, so a run of them is a tie only if it is both narrow
+    # and crowded. Otherwise only equal values are.
     edges = np.flatnonzero(is_edge)
-    top, bottom = ranked[edges[:-1]], ranked[edges[1:] - 1]
-    is_wide = np.repeat(top - bottom > ROUNDING * np.abs(top), np.diff(edges))
-    is_edge[1:-1] |= is_wide[1:] & (steps > 0)
+    sizes, top, bottom = np.diff(edges), ranked[edges[:-1]], ranked[edges[1:] - 1]
+    is_tie = (top - bottom <= ROUNDING * np.abs(top)) & (sizes**2 >= len(ranked))
+    is_edge[1:-1] |= ~np.repeat(is_tie, sizes)[1:] & (steps > 0)
     return is_edge

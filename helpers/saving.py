@@ -5,7 +5,6 @@ import os
 import numpy as np
 
 from helpers import archive, learners
-from helpers.campaign import Targeting
 from helpers.experiment.encoding import Column
 from helpers.last_stage import EffectRegression
 from helpers.models.default import Blend
@@ -18,6 +17,7 @@ from helpers.models.standardiser import Standardiser
 from helpers.models.task import Constant
 from helpers.models.trees import Trees
 from helpers.nuisance.nuisances import NuisanceModels
+from helpers.policy import Targeting
 
 # All that a file can build. Each only holds its fields: making one runs no code of its own.
 STORED = (

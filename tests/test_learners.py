@@ -2,11 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from build import SMALL_TREES, experiment_from
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.base import BaseEstimator
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from xgboost import XGBClassifier
+from xgboost import XGBClassifier, XGBRegressor
 
 from helpers import Experiment, fit_learners, simulate
 
@@ -71,6 +73,68 @@ def test_out_of_fold_effects_have_not_seen_their_own_outcome(noise):
         return learners.out_of_fold[folds == 0]
 
     assert fold_zero(noise).equals(fold_zero(noise.assign(y=noise.y + (noise.index % 3 == 0))))
+
+
+def test_dr_and_r_agree_with_econml():
+    from econml.dml import NonParamDML
+    from econml.dr import DRLearner
+
+    campaign = simulate.coupon(3_000, confounding=0.5)
+    chooser = make_pipeline(StandardScaler(), LogisticRegression())
+    experiment = campaign.experiment()
+    x, labels = experiment.matrix.astype(float), experiment.folds(3)
+    folds = [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in range(3)]
+    models = {"model": LinearRegression(), "propensity_model": chooser}
+    ours = fit_learners(experiment, **models, folds=labels, learners=["DR", "R"])
+    shared = {"model_final": LinearRegression(), "cv": folds}
+    dr = DRLearner(model_propensity=chooser, model_regression=ByArm(), **shared)
+    r = NonParamDML(model_y=LinearRegression(), model_t=chooser, discrete_treatment=True, **shared)
+    # Our m(x) is made of the two arms' models, and EconML's is a regression of its own.
+    for name, peer, tolerance in [("DR", dr, 0.02), ("R", r, 0.3)]:
+        theirs = peer.fit(experiment.outcome, experiment.treated, X=x).effect(x)
+        difference = ours.predict(experiment.features)[name] - theirs
+        assert np.sqrt(np.mean(difference**2)) < tolerance < theirs.std() / 10
+
+
+class ByArm(BaseEstimator):
+    """A line for each arm, since EconML's DR-learner fits one model with the arm as last column."""
+
+    def fit(self, x, y):
+        self.line_ = LinearRegression().fit(np.hstack([x, x * x[:, -1:]]), y)
+        return self
+
+    def predict(self, x):
+        return self.line_.predict(np.hstack([x, x * x[:, -1:]]))
+
+
+def test_the_last_stage_of_dr_and_r_has_not_seen_a_rows_own_fold(noise):
+    """The scores are held still, by outcome models that ignore the data."""
+
+    def fold_zero(table):
+        folds, zero = np.arange(500) % 3, DummyRegressor(strategy="constant", constant=0)
+        models = {"model": zero, "effect_model": SMALL_TREES, "learners": ["DR", "R"]}
+        learners = fit_learners(experiment_from(table, propensity=0.5), folds=folds, **models)
+        return learners.out_of_fold[folds == 0]
+
+    flipped = noise.y.mask(noise.index % 3 == 0, -noise.y)
+    assert fold_zero(noise).equals(fold_zero(noise.assign(y=flipped)))
+
+
+@pytest.mark.parametrize("model", [None, XGBRegressor(n_estimators=30, n_jobs=1)])
+def test_no_learners_out_of_fold_error_follows_the_rows_own_noise(model):
+    """Tuning sees every fold, so for the default this can hold only to within chance."""
+    shop = simulate.coupon(1_500, spread=12)
+    learners = fit_learners(shop.experiment(True), model=model, folds=3)
+    own_noise = (2 * shop.treated - 1) * np.where(
+        shop.treated, shop.truth.y1 - shop.truth.mu1, shop.truth.y0 - shop.truth.mu0
+    )
+
+    def following(effects):
+        errors = effects.drop(columns="constant").sub(shop.truth.effect, axis=0)
+        return errors.corrwith(pd.Series(own_noise))
+
+    assert following(learners.out_of_fold).max() < 0.06
+    assert following(learners.predict(shop.features)).min() > 0.08
 
 
 def test_same_seed_same_result(shop):

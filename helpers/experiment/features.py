@@ -103,7 +103,7 @@ class FeatureCheck:
         size, inside = np.count_nonzero(in_arm), np.count_nonzero(marked & in_arm)
         share_outside = (np.count_nonzero(marked) - inside) / (len(marked) - size)
         is_rare = inside / size <= rarest * share_outside
-        return is_rare and _chance_of_so_few(marked, in_arm, self.randomised) < BY_CHANCE
+        return bool(is_rare) and _chance_of_so_few(marked, in_arm, self.randomised) < BY_CHANCE
 
     def _gives_away(self, values: np.ndarray, group: np.ndarray) -> bool:
         """Whether rows with one outcome share a value that most of the other rows lack."""

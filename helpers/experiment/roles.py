@@ -221,3 +221,12 @@ def randomised_units(arm: np.ndarray, unit: np.ndarray | None) -> np.ndarray | N
     arm_of_unit = np.zeros(unit.max() + 1, arm.dtype)
     arm_of_unit[unit] = arm
     return unit if (arm_of_unit[unit] == arm).all() else None
+
+
+def read_ids(table: pd.DataFrame, unit: str | None) -> pd.Series:
+    """The ids for a list: as they stand in the table, or else the rows' numbers."""
+    if unit is None:
+        return pd.Series(np.arange(len(table)) + 1, name="row")
+    column = table[find_columns(table, [unit])[0]]
+    require_complete(column, "id")
+    return column.copy()

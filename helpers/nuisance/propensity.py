@@ -6,6 +6,7 @@ import numpy as np
 
 from helpers.arrays import sample
 from helpers.estimate import mean_estimate
+from helpers.experiment import Experiment
 from helpers.experiment.experiment import varies_by_row
 from helpers.models.default import CLEAR_LEAD, LARGE, DefaultModel
 from helpers.models.groups import Grouping
@@ -18,6 +19,7 @@ from helpers.nuisance.structure import has_own_odds
 # An estimated chance of an arm is kept above this fraction of the arm's share of all rows, so
 # that no row's weight is more than fifty times the usual one.
 RAREST = 0.02
+NEARLY_ALL = 0.9  # of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,31 @@ class Propensity:
         return varies_by_row(self.chances)
 
 
+def post_stratified(experiment: Experiment, propensity: Propensity) -> np.ndarray:
+    """The chances, rescaled so that each arm's weights add up to the rows of each block.
+
+    Whatever a block adds to the outcome then cancels exactly. Units are blocks too, if each has
+    both arms and odds of its own.
+    """
+    blocks = [block.codes(experiment.matrix) for block in propensity.blocks]
+    if experiment.propensity is None and experiment.unit is not None:
+        units = np.unique(experiment.unit, return_inverse=True)[1]
+        if _have_every_arm(units, experiment.arm) and has_own_odds(units, experiment.arm):
+            blocks.insert(0, units)
+
+    chances = propensity.chances.copy() if blocks else propensity.chances
+    for codes in blocks:
+        for arm, column in enumerate(chances.T):
+            ratio = np.bincount(codes, (experiment.arm == arm) / column) / np.bincount(codes)
+            column *= np.where(ratio > 0, ratio, 1)[codes]
+    return chances
+
+
+def _have_every_arm(codes: np.ndarray, arm: np.ndarray) -> bool:
+    present = [np.bincount(codes, arm == code) > 0 for code in range(arm.max() + 1)]
+    return np.all(present, axis=0)[codes].mean() > NEARLY_ALL
+
+
 def _simplest(fitted: Regression, regressions: Regressions, in_arm: np.ndarray) -> Regression:
     """Odds for each group and nothing more, unless the full model clearly does better.
 
@@ -80,4 +107,4 @@ def _find_blocks(cross_fitting: CrossFitting) -> tuple[Grouping, ...]:
     experiment = cross_fitting.experiment
     draws = sample(experiment.draws(), LARGE)
     matrix, arm = experiment.matrix[draws], experiment.arm[draws]
-    return tuple(each for each in cross_fitting.groupings if has_own_odds(each, matrix, arm))
+    return tuple(each for each in cross_fitting.groupings if has_own_odds(each.codes(matrix), arm))

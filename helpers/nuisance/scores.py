@@ -14,7 +14,7 @@ from helpers.nuisance.cross_fitting import CrossFitting
 from helpers.nuisance.intervals import Noise
 from helpers.nuisance.nuisances import Nuisances, score_formula
 from helpers.nuisance.overlap import Gap, describe, find_gaps, in_any, share_stranded
-from helpers.nuisance.propensity import RAREST, Propensity
+from helpers.nuisance.propensity import RAREST, Propensity, post_stratified
 from helpers.nuisance.recipe import default_propensity_model
 from helpers.nuisance.remainder import likely_remainder
 from helpers.nuisance.sampling import events_and_their_like
@@ -141,7 +141,7 @@ def checked_scores(
 def _fit_among_all(cross_fitting: CrossFitting) -> Scores:
     experiment = cross_fitting.experiment
     nuisances = _fit_nuisances(cross_fitting, floors=RAREST * experiment.shares)
-    chances = _balanced_within_blocks(nuisances)
+    chances = post_stratified(experiment, nuisances.propensity)
     return Scores(
         score_formula(experiment.outcome, experiment.arm, nuisances.outcomes, chances),
         nuisances.residuals,
@@ -179,20 +179,6 @@ def _fit_among_treated(cross_fitting: CrossFitting) -> Scores:
         unit=experiment.unit,
         randomised_unit=experiment.randomised_unit,
     )
-
-
-def _balanced_within_blocks(nuisances: Nuisances) -> np.ndarray:
-    """The chances, rescaled so that each arm's weights add up to the rows of each block.
-
-    That is post-stratification: whatever a block adds to the outcome then cancels exactly.
-    """
-    experiment, chances = nuisances.experiment, nuisances.propensity.chances
-    for block in nuisances.propensity.blocks:
-        codes, chances = block.codes(experiment.matrix), chances.copy()
-        for arm, column in enumerate(chances.T):
-            ratio = np.bincount(codes, (experiment.arm == arm) / column) / np.bincount(codes)
-            column *= np.where(ratio > 0, ratio, 1)[codes]
-    return chances
 
 
 def _fit_nuisances(cross_fitting: CrossFitting, floors: np.ndarray) -> Nuisances:

@@ -59,13 +59,13 @@ def find_groupings(experiment: Experiment) -> tuple[Grouping, ...]:
         return tuple(found)
     # Any model can follow two values, but not always a few that go up and down.
     several = [each for each in coarse if each.codes(matrix).max() > 1]
-    found += [each for each in several if has_own_odds(each, matrix, arm)]
+    found += [each for each in several if has_own_odds(each.codes(matrix), arm)]
     return (*found, *_crossed(coarse, matrix, arm)) if len(coarse) > 1 else tuple(found)
 
 
-def has_own_odds(grouping: Grouping, matrix: np.ndarray, arm: np.ndarray) -> bool:
+def has_own_odds(codes: np.ndarray, arm: np.ndarray) -> bool:
     """Whether the odds of some arm jump from group to group."""
-    codes, weight = grouping.codes(matrix), np.ones(len(arm))
+    weight = np.ones(len(arm))
     treated_arms = range(1, arm.max() + 1)
     return any(has_group_effects(codes, 1.0 * (arm == code), weight) for code in treated_arms)
 
