@@ -104,7 +104,8 @@ class Targeting:
 
     control: Any
     models: dict[Any, EffectModel]
-    averages: dict[Any, float] | None  # to go by, unless targeting was shown to help
+    # To go by, unless targeting was shown to help.
+    averages: dict[Any, float] | None
     terms: dict[str, Any]
     unit: str | None
 

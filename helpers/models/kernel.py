@@ -26,7 +26,7 @@ class KernelFeatures:
     centres: np.ndarray  # the projections of some training rows
 
     def transform(self, x: np.ndarray) -> np.ndarray:
-        points = x @ self.projection
+        points = x @ self.projection.astype(float)
         return np.hstack([points, _similarity(points, self.centres)])
 
 
@@ -79,7 +79,7 @@ def _first_projection(importance: np.ndarray) -> np.ndarray:
 
 def _next_projection(fold: Fold, surface: Surface) -> np.ndarray:
     """A square root of the average gradient outer product: it stretches where the fit changes."""
-    projection, centres = surface.features.projection, surface.features.centres
+    projection, centres = surface.features.projection.astype(float), surface.features.centres
     dimensions = projection.shape[1]
     slopes, heights = np.split(surface.line.slopes, [dimensions])
     points = sample(fold.x, GRADIENT_ROWS) @ projection
@@ -97,7 +97,8 @@ def _next_projection(fold: Fold, surface: Surface) -> np.ndarray:
 def _features(fold: Fold, projection: np.ndarray, anchors: np.ndarray) -> KernelFeatures:
     spread = np.sqrt((fold.x @ projection).var(axis=0).sum())
     projection = projection / (BANDWIDTH * spread or 1)
-    return KernelFeatures(projection, anchors @ projection)
+    # Neither needs more than three digits, and in full they would be most of a saved model.
+    return KernelFeatures(projection.astype(np.float16), (anchors @ projection).astype(np.float16))
 
 
 def _basis(fold: Fold, features: KernelFeatures) -> Basis:
@@ -111,6 +112,7 @@ def _basis(fold: Fold, features: KernelFeatures) -> Basis:
 
 def _similarity(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The inverse multiquadric kernel, 1 / sqrt(1 + distance^2), worked out in place."""
+    points, centres = points.astype(float, copy=False), centres.astype(float)
     values = points @ (-2 * centres.T)
     values += (points**2).sum(axis=1)[:, None]
     values += (centres**2).sum(axis=1) + 1
