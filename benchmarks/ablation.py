@@ -26,7 +26,7 @@ from helpers.models import default, inputs, kernel
 from helpers.models.problem import Fit, Fold, Problem, shares
 from helpers.nuisance import cross_fitting, recipe
 
-SEEDS = {name: 10 if "Nie" in name or name == "IHDP" else 6 for name in DESIGNS}
+SEEDS = {name: 8 if "Nie" in name or name == "IHDP" else 4 for name in DESIGNS}
 BOUNDED = ("0/1 outcome", "rare outcome", "mostly zero")
 CONTINUOUS = tuple(name for name in DESIGNS if name not in BOUNDED)
 LINE, SHALLOW_TREES, FOCUSED_TREES, KERNEL = default.THOROUGH

@@ -29,8 +29,6 @@ from helpers import (
     fit_learners,
     gain_curve,
     group_effects,
-    read_table,
-    write_table,
 )
 
 ROOT = Path(__file__).parent.parent
@@ -93,7 +91,7 @@ def export() -> None:
 
 
 def run_shape(rows: int, numbers: int, categories: int, levels: int) -> Row:
-    """Each step from a CSV file to curves, with confounding and an estimated propensity."""
+    """Each step from a table to curves, with confounding and an estimated propensity."""
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(rows, numbers)).round(3)).add_prefix("number_")
     for column in range(categories):
@@ -109,9 +107,6 @@ def run_shape(rows: int, numbers: int, categories: int, levels: int) -> Row:
         seconds[function.__name__] = read()["seconds"]
         return result
 
-    with TemporaryDirectory() as folder:
-        timed(write_table, table, f"{folder}/table.csv")
-        table = timed(read_table, f"{folder}/table.csv")
     whole = timed(Experiment.from_frame, table, treatment="arm", outcome="y", features=features)
     timed(average_effect, whole)
     train, test = whole.split()

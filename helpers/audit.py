@@ -17,6 +17,10 @@ from helpers.experiment.features import FeatureCheck
 from helpers.experiment.values import as_numbers, as_pandas, kind_of
 
 MIN_ROWS = 100
+# Shares of the effect: a gap below the first is too small to matter, and an interval that reaches
+# beyond the second is too wide to confirm anything.
+NEGLIGIBLE, CLOSE = 0.1, 0.2
+LEAST_UNEXPLAINED = 0.01  # of the dose's variance: with less, nothing is left to estimate from
 SWEEP: Mapping[str, Sequence[float]] = {
     "n_estimators": (10, 30, 100, 300),
     "learning_rate": (0.03, 0.1, 0.25, 0.5),
@@ -42,11 +46,11 @@ class Audit:
         """One of "too small", "too large", "wrong sign", "agrees" and "inconclusive"."""
         mean, value = self.effects.mean(), self.reference.value
         low, high = self.reference.low, self.reference.high
-        if not low <= mean <= high and abs(mean - value) > 0.1 * abs(value):
+        if not low <= mean <= high and abs(mean - value) > NEGLIGIBLE * abs(value):
             if low * high > 0 and mean * value < 0:
                 return "wrong sign"
             return "too small" if low * high > 0 and abs(mean) < abs(value) else "too large"
-        close = all(abs(mean - end) < 0.2 * abs(end) for end in (low, high))
+        close = all(abs(mean - end) < CLOSE * abs(end) for end in (low, high))
         return "agrees" if close else "inconclusive"
 
     def __repr__(self) -> str:
@@ -96,7 +100,7 @@ def audit(
         reference: Estimate = average_effect(experiment, extrapolate=extrapolate, seed=seed)
     else:
         _, reference, unexplained = double_ml(inputs, values, name, step, top, seed=seed)
-        if unexplained < 0.01 and not extrapolate:
+        if unexplained < LEAST_UNEXPLAINED and not extrapolate:
             raise ValueError(
                 f"The features all but decide the dose {treatment!r}, so its effect cannot be told "
                 "from theirs. Leave out any that were computed from it, or pass extrapolate=True."

@@ -15,11 +15,34 @@ from helpers.experiment.features import MAX_LEVELS
 from helpers.experiment.values import in_order
 
 STEP, TOP = 0.5, 10.0
-_NAMES = "max_depth n_estimators learning_rate min_child_weight gamma reg_lambda subsample"
-SETTINGS = {
-    "light": dict(zip(_NAMES.split(), [8, 400, 0.05, 1, 0, 0.01, 0.9], strict=True)),
-    "medium": dict(zip(_NAMES.split(), [3, 60, 0.1, 30, 0, 1, 1], strict=True)),
-    "heavy": dict(zip(_NAMES.split(), [3, 10, 0.25, 50, 20, 1, 1], strict=True)),
+SETTINGS: dict[str, dict[str, float]] = {
+    "light": {
+        "max_depth": 8,
+        "n_estimators": 400,
+        "learning_rate": 0.05,
+        "min_child_weight": 1,
+        "gamma": 0,
+        "reg_lambda": 0.01,
+        "subsample": 0.9,
+    },
+    "medium": {
+        "max_depth": 3,
+        "n_estimators": 60,
+        "learning_rate": 0.1,
+        "min_child_weight": 30,
+        "gamma": 0,
+        "reg_lambda": 1,
+        "subsample": 1,
+    },
+    "heavy": {
+        "max_depth": 3,
+        "n_estimators": 10,
+        "learning_rate": 0.25,
+        "min_child_weight": 50,
+        "gamma": 20,
+        "reg_lambda": 1,
+        "subsample": 1,
+    },
 }
 
 

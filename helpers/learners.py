@@ -254,9 +254,12 @@ class Learners:
     @property
     def expected_outcomes(self) -> pd.DataFrame:
         """mu_0(x) and mu_1(x) for the fitted rows, out of fold: a column for each arm."""
-        experiment = self.nuisances.experiment
-        index, arms = experiment.features.index, list(experiment.arms)
-        return pd.DataFrame(self.nuisances.outcomes, index, arms, copy=True)
+        nuisances, recipe = self.nuisances, self._training.recipe
+        needed = recipe.cross_fitted().outcome_model
+        if not nuisances.outcome_models or needed is not recipe.outcome_model:
+            nuisances = nuisances.with_outcome_models(needed)
+        index, arms = nuisances.experiment.features.index, list(nuisances.experiment.arms)
+        return pd.DataFrame(nuisances.outcomes, index, arms, copy=True)
 
     @property
     def row_weights(self) -> pd.Series:

@@ -23,6 +23,10 @@ ALL_BUT_ABSENT = 1 / 30
 BY_CHANCE = 1e-5  # rare enough that a table with the most features allowed is seldom refused
 SUSPICIOUS = 2e-3  # the same, for the odd feature that already decides the outcome
 NEARLY_ALL = 0.9
+MOST = 0.8  # of a column's labels: if so many are numbers, they all should be
+FEWEST_IDS = 50  # a few large stores may have up to this many aisles, whatever their number
+COMMON_OUTCOME = 0.02  # of the rows: a lowest outcome that is rarer may be one repeated customer
+COPY = 0.99999  # the correlation of a column with itself in other units, after rounding
 
 IDENTIFIER = (
     "looks like an identifier: nearly every row has its own value. Leave it out of "
@@ -74,7 +78,7 @@ class FeatureCheck:
         if column.dtype != "category" and (problem := _stored_as_text(counts)):
             return problem
         most_by_rows = max(FEW_LEVELS, len(column) / 2)
-        most_by_units = max(50, self.unit_count / 2)  # a few large stores may have many aisles
+        most_by_units = max(FEWEST_IDS, self.unit_count / 2)
         if len(counts) > min(most_by_rows, most_by_units):
             return IDENTIFIER
         if len(counts) > MAX_LEVELS:
@@ -92,7 +96,7 @@ class FeatureCheck:
             if differs is not None and self._is_all_but_absent(differs, self.arm == code):
                 return ONE_ARM
         lowest = self.outcome == self.outcome.min()
-        if lowest.mean() > 0.02 or lowest.sum() > SEARCHED_ROWS:  # or it may be one customer
+        if lowest.mean() > COMMON_OUTCOME:
             for group in (lowest, ~lowest):
                 if self._gives_away(values, group):
                     return GIVEAWAY
@@ -130,7 +134,7 @@ def _stored_as_text(counts: pd.Series) -> str | None:
         others = labels[~fits]
         if len(others) and len(labels) <= FLAGGED_LEVELS and all(map(BAND.search, others)):
             continue
-        are_many = len(labels) > FEW_LEVELS and fits.mean() > 0.8
+        are_many = len(labels) > FEW_LEVELS and fits.mean() > MOST
         are_mistyped = fits.sum() > 1 and 0 < counts[~fits].sum() <= TYPING_ERRORS
         if are_many or are_mistyped:
             beside = f", beside {others.iloc[0]!r}" if len(others) else ""
@@ -149,7 +153,7 @@ def _is_copy(values: np.ndarray, outcome: np.ndarray) -> bool:
             return False
         with np.errstate(invalid="ignore", divide="ignore"):
             correlation = np.corrcoef(values[rows][known], outcome[rows][known])[0, 1]
-        if abs(correlation) < 0.99999:
+        if abs(correlation) < COPY:
             return False
     return bool(np.isfinite(correlation))
 

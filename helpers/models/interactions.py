@@ -19,6 +19,8 @@ OPERATIONS = 2e9  # for one screen, which sets its rows between those two: a ten
 TRIPLE_COLUMNS = 64  # the cost of triples grows with the cube of this
 ADDITIVE_COLUMNS = 100  # the inputs whose own effects are taken out first
 SHORTLIST = 40
+ROWS_PER_COLUMN = 10  # fewer, and those own effects would absorb the noise
+ROUNDING = 1e-4  # a spread this small, on a standard scale, is all that float32 leaves of nothing
 MOST_PRODUCTS = 8  # a target with more is one for the trees and the kernel
 
 
@@ -37,7 +39,7 @@ def find_products(x: np.ndarray, target: np.ndarray) -> list[Product]:
     if not x.size or not target.any():
         return []
     target = (target / target.std()).astype(np.float32)
-    additive = strongest(np.abs(target @ x), min(ADDITIVE_COLUMNS, len(x) // 10))
+    additive = strongest(np.abs(target @ x), min(ADDITIVE_COLUMNS, len(x) // ROWS_PER_COLUMN))
     design = np.column_stack([np.ones(len(x), np.float32), x[:, additive]])
 
     found: list[Product] = []
@@ -61,9 +63,9 @@ def _forward_selection(
     chosen: list[Product] = []
     while shortlist and len(chosen) < MOST_PRODUCTS:
         scores = _z_scores(residual @ columns, residual**2 @ columns**2)
-        scores[columns.std(axis=0) < 1e-4] = 0  # nothing but rounding is left of these
+        scores[columns.std(axis=0) < ROUNDING] = 0
         best = int(scores.argmax())
-        if scores[best] < threshold or residual.std() < 1e-4:
+        if scores[best] < threshold or residual.std() < ROUNDING:
             break
         chosen.append(shortlist[best])
         direction = columns[:, best] / np.linalg.norm(columns[:, best])
