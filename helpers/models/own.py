@@ -121,8 +121,9 @@ class OwnModel:
             raise ValueError(
                 f"{self.option}={type(self.estimator).__name__}() does not estimate the mean: on "
                 f"held-out rows it predicts {predicted:.3g} on average, where its target averages "
-                f"{actual:.3g}. Class weights, a median loss or a transformed target do that, and "
-                "they distort every effect. Use squared error or log loss, with no class weights."
+                f"{actual:.3g}. Class weights, a median loss, a transformed target or a fit that "
+                "has not converged can do that, and it distorts every effect. Try a regressor "
+                "with squared error."
             )
         return fitted
 
