@@ -52,8 +52,10 @@ class LibraryRidge:
     def fit(self, problem: Problem, earlier: Sequence[Fit]) -> Fit:
         scorers = problem.each(lambda fold: self._fit_fold(fold, problem))
         held_out = np.hstack(problem.each(lambda fold, each: each.score(fold.held_x), scorers))
+        if self.is_kernel:
+            return Fit(scorers, held_out)
         slopes = np.array([np.ravel(each.model.coef_) for each in scorers])
-        return Fit(scorers, held_out, 0.0 if self.is_kernel else shares(slopes**2))
+        return Fit(scorers, held_out, shares(slopes**2))
 
     def _fit_fold(self, fold: Fold, problem: Problem) -> LibraryScorer:
         x, features = fold.x, None

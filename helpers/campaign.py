@@ -50,8 +50,8 @@ def analyse_campaign(
     table, unit = as_pandas(table), columns.get("unit")
     experiment = Experiment.from_frame(table, **columns)
     control, *treated = experiment.arms
-    if isinstance(costs, Mapping):
-        costs = by_arm(costs, experiment.arms, "costs")
+    if isinstance(costs, Mapping | pd.Series):
+        costs = by_arm(dict(costs), experiment.arms, "costs")
     terms: dict[str, Any] = {"value": value, "costs": costs, "budget": budget, "seed": seed}
     models = {"model": model, "effect_model": effect_model, "propensity_model": propensity_model}
     # Bad terms and models are refused now, before anything is fitted.

@@ -127,7 +127,7 @@ class Targeting:
         basis = effects if self.averages is None else pd.DataFrame(self.averages, effects.index)
         policy = recommend(basis, control=self.control, **self.terms)
         listed = effects.add_prefix("effect_").assign(recommended_arm=policy)
-        return listed.rename_axis(ids.name).reset_index()
+        return listed.rename_axis([ids.name]).reset_index()
 
 
 def policy_values(
@@ -234,7 +234,8 @@ def judge_targeting(
             "Build them with arm_effects."
         )
     terms: dict[str, Any] = {"value": value, "costs": costs, "budget": budget, "seed": seed}
-    policy = recommend(table[treated], control=control, **terms)
+    table = table.reindex(columns=treated)  # `table[treated]` would take an arm True for a mask
+    policy = recommend(table, control=control, **terms)
     policies: dict[str, Policy] = {TARGETED: policy}
     cost = _read_terms(experiment.arms, value, costs, budget)
     choice = _read_policy(experiment, policy, allow_fitted_rows)
@@ -256,7 +257,7 @@ def judge_targeting(
     helps = is_ahead and all(lead.low > 0 for lead in leads.values())
     needed = max(_rows_needed(lead, len(table)) for lead in leads.values()) if is_ahead else None
 
-    effect_by_arm = np.column_stack([np.zeros(len(table)), table[treated]])
+    effect_by_arm = np.column_stack([np.zeros(len(table)), table])
     promised = effect_by_arm[np.arange(len(table)), choice]
     claimed = float((value * promised - cost[choice]).mean())
     return Verdict(helps, rival, leads[rival], needed, claimed, policy, values)
@@ -286,7 +287,9 @@ def _read_terms(
     treated = list(arms[1:])
     if not treated or len(set(arms)) < len(arms):
         raise ValueError(f"Name a control and treated arms that all differ, not {list(arms)}.")
-    by_arm = dict(costs) if isinstance(costs, Mapping) else dict.fromkeys(treated, costs)
+    by_arm = (
+        dict(costs) if isinstance(costs, Mapping | pd.Series) else dict.fromkeys(treated, costs)
+    )
     if by_arm.pop(arms[0], 0) != 0 or set(by_arm) != set(treated):
         raise ValueError(f"costs= needs a cost for each of {treated} and no other, not {costs}.")
     cost = np.array([0, *(by_arm[arm] for arm in treated)], dtype=float)

@@ -103,6 +103,12 @@ def test_an_untidy_file_and_form_give_the_same_list(export, fits, tmp_path):
     pd.testing.assert_frame_equal(typed.targets(), clean.targets())
 
 
+def test_arms_that_are_true_and_false_with_costs_in_a_series(tiny):
+    table = tiny.assign(arm=tiny.arm == 1)
+    campaign = analyse(table, features=["x"], costs=pd.Series({True: 0.1}))
+    assert campaign.targets().recommended_arm.all() and not campaign.verdict.helps
+
+
 def test_checks(tiny):
     campaign = analyse(tiny.assign(empty=np.nan), features=["x", "empty"])
     assert campaign.arms[["rows", "outcome"]].to_numpy().tolist() == [[100, 0.1], [100, 0.3]]

@@ -62,6 +62,15 @@ def test_however_few_they_are_they_move_no_confident_answer(seed):
         assert "do not overlap" in str(refusal)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_band_that_is_never_held_out_is_named(seed):
+    table = spared(0, seed)
+    in_band = table.spend.rank(pct=True).between(0.5, 0.52)
+    table = table.assign(arm=table.arm | in_band, y=table.y + 30 * in_band)
+    with pytest.raises(ValueError, match="'spend' between"):
+        average_effect(experiment_from(table))
+
+
 def test_a_level_that_is_never_held_out_is_named(noise):
     tier = np.where(noise.a > 1.2, "gold", np.where(noise.b > 0, "silver", "plain"))
     table = noise[["y"]].assign(tier=tier, arm=noise.arm | (tier == "gold"))
@@ -83,8 +92,11 @@ def test_odds_that_differ_by_unit():
     rng, unit = np.random.default_rng(0), np.arange(6_000) // 100
     good = (rng.random(60) < 0.5)[unit]
     table = pd.DataFrame({"unit": unit, "arm": rng.random(6_000) < 0.3 + 0.4 * good})
-    effect = average_effect(experiment_from(table.assign(y=rng.normal(good)), unit="unit"))
-    assert is_near(effect, 0) and effect.se < 0.04
+    experiment = experiment_from(table.assign(y=rng.normal(good)), unit="unit")
+    for among in ("all", "treated"):
+        effect = average_effect(experiment, among=among)
+        assert is_near(effect, 0) and effect.se < 0.04
+    assert abs(fit_learners(experiment).predict(table)["stack"].mean()) < 0.1
 
 
 def test_rows_that_alternate_hide_no_pattern():
@@ -229,6 +241,7 @@ def test_stores_randomised_whole_are_analysed(seed):
     stores = stores.assign(store=range(24), arm=rng.permutation(24) % 2, flagship=stores.index < 2)
     table = stores.loc[stores.index.repeat(80)]
     table = table.assign(y=rng.normal(table.pop("luck") + table["size"]))
+    table["arm"] ^= np.arange(len(table)) < seed % 2  # in half the trials, one row crosses over
     effect = average_effect(experiment_from(table, unit="store"))
     assert abs(effect.value) < 1.5 * (effect.high - effect.value)
 

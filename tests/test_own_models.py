@@ -11,7 +11,7 @@ from build import SMALL_TREES, experiment_from
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, StackingRegressor
 from sklearn.linear_model import (
     LinearRegression,
     LogisticRegression,
@@ -20,9 +20,11 @@ from sklearn.linear_model import (
     RidgeClassifier,
 )
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 
 from helpers import analyse_campaign, fit_learners, simulate
@@ -71,6 +73,15 @@ def test_a_model_that_does_not_estimate_the_mean_is_refused(kind, model, learner
         fit_learners(experiment_from(trial(kind)[0]), model=model, learners=[learner])
 
 
+def test_so_is_one_whose_errors_cancel_between_the_arms():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": 1.0, "arm": np.arange(4_000) % 2})
+    table["y"] = rng.random(4_000) < 0.45 + 0.1 * table.arm
+    median = XGBRegressor(objective="reg:absoluteerror", **QUICK)
+    with pytest.raises(ValueError, match="does not estimate the mean"):
+        effects(table, median, learners=["S"])
+
+
 def test_so_is_such_a_model_in_the_last_stage():
     median = XGBRegressor(objective="reg:quantileerror", quantile_alpha=0.8, **QUICK)
     with pytest.raises(ValueError, match="effect_model=XGBRegressor.. does not estimate the mean"):
@@ -102,12 +113,13 @@ def test_models_with_other_losses_or_early_stopping_find_the_effect(kind, model)
 
 
 def test_an_overfitted_log_link_is_brought_back_to_the_mean():
-    table, truth = trial("skewed")
+    table, _ = trial("skewed")
     table["y"] *= np.random.default_rng(1).random(len(table)) < 0.2
     model = XGBRegressor(objective="reg:tweedie", n_jobs=1)
     learners = fit_learners(experiment_from(table), model=model, learners=["T"])
     fresh = table.assign(spend=table.age, age=table.spend)
-    assert learners.predict(fresh)["T"].mean() == pytest.approx(0.2 * truth.mean(), rel=0.4)
+    difference = table.groupby("arm").y.mean().diff()[1]
+    assert learners.predict(fresh)["T"].mean() == pytest.approx(difference, rel=0.3)
 
 
 def test_a_forest_is_used_as_given():
@@ -143,6 +155,36 @@ def test_a_pipeline_that_names_columns_gets_them_as_they_were_given(numbers):
     found = effects(table, make_pipeline(columns, XGBRegressor(**QUICK)))
     assert np.allclose(found.mean(), truth.mean(), atol=0.15)
     assert (found.drop(columns="constant").corrwith(truth) > 0.6).all()
+
+
+def test_such_a_pipeline_sees_the_tables_own_dtypes(shop):
+    table = shop.assign(
+        visits=shop.index % 5,
+        member=shop.index % 2 == 0,
+        tier=pd.Categorical(np.where(shop.index % 3, "gold ", "plain")),
+        seen=(shop.joined + pd.Timedelta("2h1s")).dt.tz_localize("Asia/Tokyo"),
+    )
+    experiment = experiment_from(table)
+    given = experiment.named_columns().as_given(experiment.matrix)
+    exact = ["visits", "member", "tier"]
+    assert given[exact].equals(table[exact]) and (given.seen == table.seen).all()
+    assert np.allclose(given.age, table.age, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "last_stage",
+    [
+        KNeighborsRegressor(80),
+        GridSearchCV(DecisionTreeRegressor(), {"min_samples_leaf": [1, 80]}, cv=3),
+        StackingRegressor([("line", Ridge())], cv=2),
+    ],
+)
+@pytest.mark.parametrize("learner", ["X", "R"])
+def test_any_regressor_serves_as_the_last_stage(last_stage, learner):
+    table, truth = trial("counts", 1_500)
+    options = {"effect_model": last_stage, "propensity_model": LogisticRegression()}
+    found = effects(table, Ridge(), learners=[learner], **options)
+    assert (found[learner] - truth).std() < 0.5
 
 
 class Counted(LinearRegression):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from helpers.columns import spelling
 from helpers.experiment.encoding import Encoding, code_columns, layout
 
 REFUSED_IN_NAMES = r'[\[\]<{}":,]'  # by XGBoost or by LightGBM
@@ -44,11 +45,24 @@ class NamedColumns:
         columns, end = {}, 0
         for column, start in layout(self.encoding):
             end = start + column.width
-            values = column.decode(matrix[:, start:end])
-            is_category = column.kind == "category"
-            columns[column.name] = (
-                values.astype(self.dtypes[column.name]) if is_category else values
+            columns[column.name] = _restored(
+                column.decode(matrix[:, start:end]), self.dtypes[column.name]
             )
         if matrix.shape[1] > end:
             columns[self.treatment] = pd.Series(matrix[:, end])
         return pd.DataFrame({name: columns[name] for name in self.names if name in columns})
+
+
+def _restored(values: pd.Series, dtype: Any) -> pd.Series:
+    """Decoded values in the reader's own dtype, so that a selector by dtype finds them."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = {spelling(level): code for code, level in enumerate(dtype.categories)}
+        found = values.map(spelling, na_action="ignore").map(codes).fillna(-1)
+        return pd.Series(pd.Categorical.from_codes(found.astype(int), dtype=dtype))
+    if values.dtype.kind == "M":
+        in_utc = values.dt.round("s")
+        zone = getattr(dtype, "tz", None)
+        return in_utc if zone is None else in_utc.dt.tz_localize("UTC").dt.tz_convert(zone)
+    if dtype.kind == "m":
+        return pd.to_timedelta(values, unit="D")
+    return (values.round() if dtype.kind in "biu" else values).astype(dtype)

@@ -31,6 +31,7 @@ ANSWERS = dict.fromkeys(["yes", "y", "true", "t", "1"], True)
 ANSWERS |= dict.fromkeys(["no", "n", "false", "f", "0"], False)
 MARKS_CONTROL = re.compile(r"(?i)control|ctrl|hold.?(out|back)|held.?out|untreated|placebo")
 ROUNDED_ID = r"\d(?:[.,]\d+)?[eE]\+\d+"  # how a spreadsheet, or a float, writes a long number
+CROSSOVERS = 0.1  # of the mixing within units that randomising each row would give
 SURPRISE = 5  # standard errors by which an arm's share may differ from its stated propensity
 
 
@@ -215,12 +216,14 @@ def read_propensity(
 
 
 def randomised_units(arm: np.ndarray, unit: np.ndarray | None) -> np.ndarray | None:
-    """`unit`, if each unit's rows share an arm. Otherwise each row is a draw of its own."""
+    """`unit`, if a unit's rows all but always share an arm. Otherwise each row is a draw."""
     if unit is None:
         return None
-    arm_of_unit = np.zeros(unit.max() + 1, arm.dtype)
-    arm_of_unit[unit] = arm
-    return unit if (arm_of_unit[unit] == arm).all() else None
+    counts = np.array([np.bincount(unit, arm == code) for code in range(arm.max() + 1)])
+    sizes, shares = counts.sum(axis=0), counts.sum(axis=1) / len(arm)
+    mixed_pairs = (sizes**2).sum() - (counts**2).sum()
+    by_chance = (sizes * (sizes - 1)).sum() * (1 - shares @ shares)
+    return unit if mixed_pairs <= CROSSOVERS * by_chance else None
 
 
 def read_ids(table: pd.DataFrame, unit: str | None) -> pd.Series:

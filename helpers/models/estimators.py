@@ -1,5 +1,6 @@
 """Adapting a copy of the reader's estimator to one regression, and fitting it."""
 
+import inspect
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -25,7 +26,7 @@ def seeded_copy(estimator: Any, option: str, seed: int) -> Any:
     """An unfitted copy, with a seed and no class weights."""
     from sklearn.base import clone
 
-    can_fit = hasattr(estimator, "fit") and hasattr(estimator, "predict")
+    can_fit = hasattr(estimator, "fit") and "predict" in dir(type(estimator))
     if isinstance(estimator, type) or not can_fit:
         raise ValueError(
             f"{option}= takes a model with fit and predict, like XGBRegressor(), not {estimator!r}."
@@ -119,28 +120,35 @@ def fit_estimator(
     estimator: Any, x: pd.DataFrame, y: np.ndarray, weight: np.ndarray, seed: int
 ) -> None:
     """Fit with weights and, if it stops early, with rows to stop on."""
-    from sklearn.pipeline import Pipeline
-    from sklearn.utils.validation import has_fit_parameter
-
     random = np.random.default_rng(seed)
     train, options = np.arange(len(y)), {}
-    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
-    if any(settings(last, *EARLY_STOPPING).values()):
+    prefix, innermost = _innermost(estimator)
+    if any(settings(innermost, *EARLY_STOPPING).values()):
         validation, train = np.split(random.permutation(train), [int(VALIDATION_SHARE * len(y))])
         options = _stopping_options(estimator, x, y, weight, train, validation)
 
     if np.ptp(weight) > 0:
         weight = weight[train] / weight[train].mean()
-        if has_fit_parameter(last, "sample_weight"):
+        if _takes(innermost, "sample_weight"):
             options["sample_weight"] = weight
         else:
-            # Drawing rows in proportion to their weights gives the same loss in expectation.
-            train = random.choice(train, len(train), p=weight / weight.sum())
+            # Repeating each row by its weight, rounded at random, gives the same expected loss.
+            train = np.repeat(train, (weight + random.random(len(train))).astype(int))
+    estimator.fit(x.iloc[train], y[train], **{prefix + name: options[name] for name in options})
 
-    if last is not estimator:
-        last_name, _ = estimator.steps[-1]
-        options = {f"{last_name}__{name}": value for name, value in options.items()}
-    estimator.fit(x.iloc[train], y[train], **options)
+
+def _innermost(estimator: Any) -> tuple[str, Any]:
+    """The model inside any pipelines and searches, and the prefix that takes an option to it."""
+    if hasattr(estimator, "steps"):
+        name, last = estimator.steps[-1]
+        prefix, innermost = _innermost(last)
+        return f"{name}__{prefix}", innermost
+    is_search = hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions")
+    return _innermost(estimator.estimator) if is_search else ("", estimator)
+
+
+def _takes(estimator: Any, option: str) -> bool:
+    return option in inspect.signature(estimator.fit).parameters
 
 
 def _stopping_options(
@@ -151,15 +159,10 @@ def _stopping_options(
     train: np.ndarray,
     validation: np.ndarray,
 ) -> dict[str, Any]:
-    from sklearn.pipeline import Pipeline
-    from sklearn.utils.validation import has_fit_parameter
-
-    last, held_x = estimator, x.iloc[validation]
-    if isinstance(estimator, Pipeline):
-        last = estimator[-1]
-        if len(estimator) > 1:
-            held_x = estimator[:-1].fit(x.iloc[train], y[train]).transform(held_x)
-    booster = getattr(last, "estimator", last)  # a search hands its options on
+    held_x = x.iloc[validation]
+    if len(getattr(estimator, "steps", [])) > 1:
+        held_x = estimator[:-1].fit(x.iloc[train], y[train]).transform(held_x)
+    _, booster = _innermost(estimator)
     held_weight = [weight[validation] / weight.mean()]
     offered = {
         "eval_set": [(held_x, y[validation])],
@@ -167,7 +170,7 @@ def _stopping_options(
         "eval_sample_weight": held_weight,  # LightGBM's
         "verbose": False,
     }
-    return {name: value for name, value in offered.items() if has_fit_parameter(booster, name)}
+    return {name: value for name, value in offered.items() if _takes(booster, name)}
 
 
 def _as_xgboost_regressor(estimator: Any) -> Any:

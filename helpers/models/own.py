@@ -27,6 +27,9 @@ TRIAL_ROWS = 1_000  # enough to see whether a model can predict below zero
 BIAS_ERRORS, BIAS_SHARE = 3, 0.05
 # Overfitting also moves the held-out mean, but leaves less than this share of it in training.
 TRAINING_SHARE = 0.2
+# A mean's training targets rise with its predictions at a slope of 1, or more if it is regularized.
+LEAST_SLOPE = 0.5
+ROUNDING = 1e-5  # of float32 predictions, relative to their size
 # These losses aim at the mean. Through their log link, overfitting lowers it, which can be undone.
 LOG_LINK_LOSSES = ("count:poisson", "reg:tweedie", "reg:gamma", "poisson", "tweedie", "gamma")
 
@@ -103,6 +106,8 @@ class OwnModel:
         if not task.rows.matrix.size:
             return Constant(float(np.average(task.target_without(None), weights=task.weight)))
 
+        if not self.with_folds:
+            task = replace(task, target=task.target_without(None))  # it has no folds either
         fitted = CrossFitted(self, self._fit(task, [None]), task.bounds)
         losses = estimators.settings(self.estimator, "objective", "loss").values()
         has_log_link = any(loss in LOG_LINK_LOSSES for loss in losses)
@@ -118,12 +123,9 @@ class OwnModel:
         if abs(bias) > tolerance and has_log_link:
             return replace(fitted, scale=actual / predicted)
         if abs(bias) > tolerance and training_bias / bias > TRAINING_SHARE:
-            raise ValueError(
-                f"{self.option}={type(self.estimator).__name__}() does not estimate the mean: on "
-                f"held-out rows it predicts {predicted:.3g} on average, where its target averages "
-                f"{actual:.3g}. Class weights, a median loss, a transformed target or a fit that "
-                "has not converged can do that, and it distorts every effect. Try a regressor "
-                "with squared error."
+            raise self._not_a_mean(
+                f"on held-out rows it predicts {predicted:.3g} on average, where its target "
+                f"averages {actual:.3g}"
             )
         return fitted
 
@@ -193,8 +195,30 @@ class OwnModel:
         predictions = fitted.predict(task.rows)
         if not np.isfinite(predictions).all():
             raise ValueError(f"{self.option}= predicts values that are not finite numbers.")
+        if _are_exaggerated(predictions, task):
+            raise self._not_a_mean("its predictions differ far more than the rows' targets do")
         bias = np.average(predictions - task.held_out_target, weights=task.weight)
         return float(bias) if abs(bias) > TRAINING_SHARE * _tolerance(task, predictions) else 0.0
+
+    def _not_a_mean(self, evidence: str) -> ValueError:
+        return ValueError(
+            f"{self.option}={type(self.estimator).__name__}() does not estimate the mean: "
+            f"{evidence}. Class weights, a median loss, a transformed target or a fit that has not "
+            "converged can do that, and it distorts every effect. Try a regressor with squared "
+            "error."
+        )
+
+
+def _are_exaggerated(predictions: np.ndarray, task: Task) -> bool:
+    """Whether the training targets rise by far less than their predictions, as labels' do."""
+    weight = task.weight / task.weight.sum()
+    centred = predictions - weight @ predictions
+    variance = weight @ centred**2
+    if variance <= (ROUNDING * np.abs(predictions).max()) ** 2:
+        return False
+    terms = weight * centred * (task.held_out_target - weight @ task.held_out_target) / variance
+    slope, standard_error = terms.sum(), np.linalg.norm(terms)
+    return bool(slope < LEAST_SLOPE and slope + BIAS_ERRORS * standard_error < 1)
 
 
 def _held_out_means(fitted: CrossFitted, task: Task) -> tuple[float, float, float]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from helpers.arrays import sample, strongest
+from helpers.arrays import sample, sample_positions, strongest
 from helpers.experiment.encoding import Column, layout
 from helpers.experiment.values import in_words
 from helpers.models.default import LARGE
@@ -18,6 +18,7 @@ MOST_STRAYS = 30  # with this many rows of an arm among them, rows do have a com
 # it has the second, shared between all the places that were searched.
 UNLIKELY, FALSE_ALARM = 0.01, 0.001
 WORTH_A_WARNING = 0.02  # of the rows: any strong confounding leaves a few at the ends
+SORTED_ROWS = 30_000  # enough to find a band of a thousandth of the rows
 MOST_OF_THEM = 0.7  # a description that fits this share of a gap's rows will do
 
 
@@ -36,11 +37,12 @@ class Gap:
 def find_gaps(
     cross_fitting: CrossFitting, propensity: Propensity, arms: Iterable[int]
 ) -> list[Gap]:
-    """Where an arm is absent: at an end of a feature, in a group, or where its odds are lowest."""
+    """Where an arm is absent: in a range of a feature, in a group, or where its odds are lowest."""
     gaps: list[Gap] = []
     for arm in arms:
         search = _Search(cross_fitting, arm)
         gaps += search.at_ends_of_features()
+        gaps += search.inside_features()
         gaps += search.in_groups(propensity)
         if cross_fitting.experiment.propensity is None and propensity.varies:
             gaps += search.at_lowest(propensity.chances[:, arm])
@@ -106,7 +108,7 @@ class _Search:
         self.chance = np.full(len(self.draws), self.in_arm.mean())
         if experiment.propensity is not None:
             self.chance = experiment.propensity[self.draws, arm]
-        places = len(experiment.arms) * (2 * self.matrix.shape[1] + 1)
+        places = len(experiment.arms) * (3 * self.matrix.shape[1] + 1)
         self.certainty = FALSE_ALARM / places
 
     def at_ends_of_features(self) -> Iterator[Gap]:
@@ -118,6 +120,26 @@ class _Search:
                         rows = sign * self.experiment.matrix[:, start + part] > threshold
                         words = _end_in_words(column, part, sign, sign * threshold)
                         yield Gap(self.arm, rows, words, is_certain)
+
+    def inside_features(self) -> Iterator[Gap]:
+        """For each number or date, the most rows that lie between two neighbours in the arm."""
+        some = sample_positions(len(self.draws), SORTED_ROWS)
+        in_arm, chances = self.in_arm[some], self.chance[some]
+        for column, start in layout(self.experiment.encoding):
+            values = self.matrix[some, start]
+            own, others = np.unique(values[in_arm]), np.sort(values[~in_arm])
+            if column.kind == "category" or len(own) < 2:
+                continue
+            between = np.searchsorted(others, own[1:]) - np.searchsorted(others, own[:-1], "right")
+            low, high = own[between.argmax() :][:2]
+            is_inside = (values > low) & (values < high)
+            chance = len(own) * np.prod(1 - chances[is_inside])
+            if chance < UNLIKELY:
+                everybody = self.experiment.matrix[:, start]
+                ends = (in_words(float(end) + column.origin, column.kind) for end in (low, high))
+                words = f"{column.name!r} between {' and '.join(ends)}"
+                rows = (everybody > low) & (everybody < high)
+                yield Gap(self.arm, rows, words, is_certain=chance < self.certainty)
 
     def at_lowest(self, chances: np.ndarray) -> Iterator[Gap]:
         if found := self._top_without_arm(-chances[self.draws]):

@@ -48,13 +48,17 @@ class Propensity:
         if blocks and isinstance(model, DefaultModel):
             pairs = zip(models, targets.T[1:], strict=True)
             models = tuple(_simplest(fitted, regressions, target) for fitted, target in pairs)
-        if all(isinstance(each, Constant) for each in models):
+        units = _units_with_own_odds(experiment)
+        if units is None and all(isinstance(each, Constant) for each in models):
             even = experiment.shares
             return cls(models, np.broadcast_to(even, (len(experiment), len(even))), blocks)
+
+        floors = RAREST * experiment.shares if floors is None else floors
         treated = cross_fitting.out_of_fold(*models)
-        chances = np.column_stack([1 - treated.sum(axis=1), treated])
-        chances = chances.clip(RAREST * experiment.shares if floors is None else floors)
-        chances /= chances.sum(axis=1, keepdims=True)
+        chances = _normalised(np.column_stack([1 - treated.sum(axis=1), treated]), floors)
+        if units is not None:
+            # A unit's rows share a fold, so no model can have learned its odds.
+            chances = _normalised(_balanced(chances, units, experiment.arm), floors)
         return cls(models, chances, blocks)
 
     @property
@@ -65,26 +69,35 @@ class Propensity:
 def post_stratified(experiment: Experiment, propensity: Propensity) -> np.ndarray:
     """The chances, rescaled so that each arm's weights add up to the rows of each block.
 
-    Whatever a block adds to the outcome then cancels exactly. Units are blocks too, if each has
-    both arms and odds of its own.
+    Whatever a block adds to the outcome then cancels exactly.
     """
-    blocks = [block.codes(experiment.matrix) for block in propensity.blocks]
-    if experiment.propensity is None and experiment.unit is not None:
-        units = np.unique(experiment.unit, return_inverse=True)[1]
-        if _have_every_arm(units, experiment.arm) and has_own_odds(units, experiment.arm):
-            blocks.insert(0, units)
-
-    chances = propensity.chances.copy() if blocks else propensity.chances
-    for codes in blocks:
-        for arm, column in enumerate(chances.T):
-            ratio = np.bincount(codes, (experiment.arm == arm) / column) / np.bincount(codes)
-            column *= np.where(ratio > 0, ratio, 1)[codes]
+    chances = propensity.chances
+    for block in propensity.blocks:
+        chances = _balanced(chances, block.codes(experiment.matrix), experiment.arm)
     return chances
 
 
-def _have_every_arm(codes: np.ndarray, arm: np.ndarray) -> bool:
-    present = [np.bincount(codes, arm == code) > 0 for code in range(arm.max() + 1)]
-    return np.all(present, axis=0)[codes].mean() > NEARLY_ALL
+def _balanced(chances: np.ndarray, codes: np.ndarray, arm: np.ndarray) -> np.ndarray:
+    balanced = chances.copy()
+    for code, column in enumerate(balanced.T):
+        ratio = np.bincount(codes, (arm == code) / column) / np.bincount(codes)
+        column *= np.where(ratio > 0, ratio, 1)[codes]
+    return balanced
+
+
+def _normalised(chances: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    chances = chances.clip(floors)
+    return chances / chances.sum(axis=1, keepdims=True)
+
+
+def _units_with_own_odds(experiment: Experiment) -> np.ndarray | None:
+    """Each row's unit, if nearly all units have every arm, but in shares of their own."""
+    if experiment.unit is None:
+        return None
+    units, arm = np.unique(experiment.unit, return_inverse=True)[1], experiment.arm
+    present = [np.bincount(units, arm == code) > 0 for code in range(len(experiment.arms))]
+    have_every_arm = np.all(present, axis=0)[units].mean() > NEARLY_ALL
+    return units if have_every_arm and has_own_odds(units, arm) else None
 
 
 def _simplest(fitted: Regression, regressions: Regressions, in_arm: np.ndarray) -> Regression:
