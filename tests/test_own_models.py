@@ -28,6 +28,7 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 
 from helpers import analyse_campaign, fit_learners, simulate
+from helpers.policy import untreated_outcome
 
 QUICK = {"n_estimators": 30, "max_depth": 2, "n_jobs": 1}
 LIGHT = QUICK | {"verbose": -1}
@@ -117,9 +118,9 @@ def test_an_overfitted_log_link_is_brought_back_to_the_mean():
     table["y"] *= np.random.default_rng(1).random(len(table)) < 0.2
     model = XGBRegressor(objective="reg:tweedie", n_jobs=1)
     learners = fit_learners(experiment_from(table), model=model, learners=["T"])
-    fresh = table.assign(spend=table.age, age=table.spend)
-    difference = table.groupby("arm").y.mean().diff()[1]
-    assert learners.predict(fresh)["T"].mean() == pytest.approx(difference, rel=0.3)
+    fresh = table.assign(age=table.age[::-1].to_numpy())
+    untreated = untreated_outcome({1: learners}, fresh[table.arm == 1])
+    assert untreated.mean() == pytest.approx(table.y[table.arm == 0].mean(), rel=0.25)
 
 
 def test_a_forest_is_used_as_given():
@@ -145,7 +146,7 @@ def test_a_constraint_reaches_the_column_that_it_names(model):
     table, _ = trial("counts")
     learners = fit_learners(experiment_from(table), model=model, folds=2, learners=["S", "T", "R"])
     rising = table[:50].assign(spend=np.linspace(-2, 2, 50), age=0.0, region="north")
-    assert (np.diff(learners.model.untreated_outcome(rising)) <= 1e-6).all()
+    assert (np.diff(untreated_outcome({1: learners}, rising)) <= 1e-6).all()
 
 
 @pytest.mark.parametrize("numbers", [["spend", "age"], ["spend", "arm"]])
