@@ -78,7 +78,7 @@ def test_so_is_one_whose_errors_cancel_between_the_arms():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": 1.0, "arm": np.arange(4_000) % 2})
     table["y"] = rng.random(4_000) < 0.45 + 0.1 * table.arm
-    median = XGBRegressor(objective="reg:absoluteerror", **QUICK)
+    median = DecisionTreeRegressor(criterion="absolute_error")
     with pytest.raises(ValueError, match="does not estimate the mean"):
         effects(table, median, learners=["S"])
 
