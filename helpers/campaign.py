@@ -54,6 +54,7 @@ def analyse_campaign(
         costs = by_arm(dict(costs), experiment.arms, "costs")
     terms: dict[str, Any] = {"value": value, "costs": costs, "budget": budget, "seed": seed}
     models = {"model": model, "effect_model": effect_model, "propensity_model": propensity_model}
+    models = {option: given for option, given in models.items() if given is not None}
     # Bad terms and models are refused now, before anything is fitted.
     recommend(pd.DataFrame(0.0, [0], treated), control=control, **terms)
     Recipe.choose(experiment, ["T"], **models)

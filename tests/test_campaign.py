@@ -26,7 +26,7 @@ def fits(monkeypatch):
 
     def quick(experiment, **options):
         seen.append(experiment.features.index)
-        return fit_learners(experiment, folds=2, **options | {"model": SMALL_TREES})
+        return fit_learners(experiment, model=SMALL_TREES, folds=2, **options)
 
     monkeypatch.setattr(module, "fit_learners", quick)
     return seen
