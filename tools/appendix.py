@@ -54,7 +54,8 @@ def members(kind: type) -> Iterator[str]:
         yield f"`.{field}`\n: {comment[0].upper()}{comment[1:]}."
     for name, member in vars(kind).items():
         is_property = isinstance(member, property | cached_property)
-        if name[0] != "_" and (is_property or inspect.isroutine(member)) and member.__doc__:
+        # scikit-learn adds methods of its own to an estimator's class.
+        if name[0] != "_" and f"def {name}(" in source and member.__doc__:
             call = name if is_property else signature(name, getattr(kind, name))
             yield f"`.{call}`\n: " + inspect.cleandoc(member.__doc__).replace("\n", "\n  ")
 
