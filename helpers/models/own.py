@@ -29,6 +29,7 @@ BIAS_ERRORS, BIAS_SHARE = 3, 0.05
 TRAINING_SHARE = 0.2
 # A mean's training targets rise with its predictions at a slope of 1, or more if it is regularized.
 LEAST_SLOPE = 0.5
+TAIL = 0.05  # left out of that slope: on a rare outcome, boosting overshoots for a few rows
 ROUNDING = 1e-5  # of float32 predictions, relative to their size
 # These losses aim at the mean. Through their log link, overfitting lowers it, which can be undone.
 LOG_LINK_LOSSES = ("count:poisson", "reg:tweedie", "reg:gamma", "poisson", "tweedie", "gamma")
@@ -212,6 +213,7 @@ class OwnModel:
 def _are_exaggerated(predictions: np.ndarray, task: Task) -> bool:
     """Whether the training targets rise by far less than their predictions, as labels' do."""
     weight = task.weight / task.weight.sum()
+    predictions = predictions.clip(*np.quantile(predictions, [TAIL, 1 - TAIL]))
     centred = predictions - weight @ predictions
     variance = weight @ centred**2
     if variance <= (ROUNDING * np.abs(predictions).max()) ** 2:
