@@ -149,7 +149,7 @@ class _Nuisance:
         curves = make_column_transformer((SplineTransformer(), curved), remainder=StandardScaler())
         self.smooth = make_pipeline(curves, RidgeCV(np.logspace(-3, 4, 8))).fit(matrix, target)
         left = target - self.smooth.predict(matrix).reshape(target.shape)
-        held = np.random.default_rng(0).permutation(len(matrix)) % 5 == 0
+        held = np.arange(len(matrix)) % 5 == 0
         self.trees = XGBRegressor(
             max_depth=3, learning_rate=0.15, min_child_weight=10, early_stopping_rounds=5, n_jobs=1
         ).fit(matrix[~held], left[~held], eval_set=[(matrix[held], left[held])], verbose=False)
